@@ -1,0 +1,1 @@
+"""The worlds that agents act in. None imports torch."""

@@ -1,0 +1,104 @@
+"""A built-in domain as a PettingZoo environment: a batch of one episode."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from pettingzoo import ParallelEnv
+
+from mahrl.arrays import Floats
+from mahrl.domains.base import DomainSettings
+from mahrl.errors import InputError
+
+Infos = dict[str, dict[str, Any]]
+
+_ONLY, _RECORDED = np.zeros(1, np.int64), np.ones(1, bool)
+
+
+class DomainEnv(ParallelEnv):  # type: ignore[misc]
+    """`reset(seed=s)` starts the same episode as seed `s` does in a rollout."""
+
+    render_mode = None
+
+    def __init__(self, settings: DomainSettings) -> None:
+        self.metadata = {"name": settings.id, "render_modes": []}
+        self.domain = settings.build()
+        spec = self.domain.spec
+        self.possible_agents = list(spec.agents)
+        self.agents: list[str] = []
+        self.observation_spaces = {
+            name: Box(-1, np.inf, (spec.observation_size,)) for name in spec.agents
+        }
+        self.action_spaces = {name: Box(-1, 1, (spec.action_size,)) for name in spec.agents}
+        self._skills = [skill.name for skill in spec.skills]
+        self._actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
+        self._rng = np.random.default_rng()
+        self.domain.reset(np.zeros(1, np.uint64), _RECORDED)
+        self.state_space = Box(0, np.inf, self.state().shape)
+
+    def observation_space(self, agent: str) -> Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Box:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Floats], Infos]:
+        if seed is None:
+            seed = int(self._rng.integers(2**63))
+        elif 0 <= seed < 2**64:
+            self._rng = np.random.default_rng(seed)
+        else:
+            raise InputError(f"seed should be from 0 to 2**64 - 1, not {seed}")
+        self.domain.reset(np.array([seed], np.uint64), _RECORDED, options)
+        self.agents = self.possible_agents.copy()
+        return self._observations(), {name: {} for name in self.agents}
+
+    def step(
+        self, actions: dict[str, Any]
+    ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        domain, agents = self.domain, self.agents
+        if not agents:
+            raise InputError("no episode is running; call reset() first")
+        self._take(actions)
+        going_on = len(domain.step(self._actions, _ONLY))
+        infos: Infos = {
+            name: {"skill_rewards": dict(zip(self._skills, row, strict=False))}
+            for name, row in zip(agents, domain.skill_rewards.tolist()[0], strict=False)
+        }
+        outputs = (
+            self._observations(),
+            dict(zip(agents, domain.rewards.tolist()[0], strict=False)),
+            dict(zip(agents, domain.terminated.tolist()[0], strict=False)),
+            dict(zip(agents, domain.truncated.tolist()[0], strict=False)),
+            infos,
+        )
+        if not going_on:
+            metrics = {name: values.item() for name, values in domain.metrics().items()}
+            success = metrics.pop("success")
+            for info in infos.values():
+                info.update(is_success=success, metrics=metrics.copy())
+            self.agents = []
+        return outputs
+
+    def state(self) -> Floats:
+        state: Floats = self.domain.state()[0]
+        return state
+
+    def _take(self, actions: dict[str, Any]) -> None:
+        size = self._actions.shape[2]
+        for i, name in enumerate(self.agents):
+            try:
+                if len(actions[name]) != size:  # one value would be broadcast
+                    raise ValueError
+                self._actions[0, i] = actions[name]
+            except (KeyError, TypeError, ValueError):
+                given = actions.get(name)
+                raise InputError(
+                    f"{name} needs an action of {size} numbers, not {given!r}"
+                ) from None
+
+    def _observations(self) -> dict[str, Floats]:
+        rows = self.domain.observations.copy()
+        return {name: rows[0, i] for i, name in enumerate(self.agents)}

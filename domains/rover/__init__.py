@@ -1,0 +1,1 @@
+"""UAVs and trucks that complete points of interest together."""

@@ -1,0 +1,39 @@
+"""Multi-agent, hierarchical, evolutionary reinforcement learning."""
+
+import importlib
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from mahrl.errors import InputError, Interrupted, RunError
+
+if TYPE_CHECKING:
+    from mahrl.api import evaluate, load, make, resume, train
+    from mahrl.runs.folder import Run
+    from mahrl.runs.team import Team
+
+__all__ = [
+    "InputError",
+    "Interrupted",
+    "Run",
+    "RunError",
+    "Team",
+    "evaluate",
+    "load",
+    "make",
+    "resume",
+    "train",
+]
+
+# In a checkout this folder hides the installed package, which alone holds the mapped folders.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+
+def __getattr__(name: str) -> Any:
+    """Import the interface on first use, so that `mahrl --help` and workers start quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'mahrl' has no attribute {name!r}")
+    return getattr(importlib.import_module("mahrl.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

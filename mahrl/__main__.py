@@ -1,0 +1,5 @@
+"""`python -m mahrl`"""
+
+from mahrl.cli import main
+
+main()

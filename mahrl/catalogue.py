@@ -1,0 +1,20 @@
+"""What `mahrl list` shows."""
+
+from mahrl import registry
+from mahrl.config.sources import shipped
+
+
+def catalogue() -> dict[str, dict[str, str]]:
+    """Names and one-line descriptions: a class's docstring, or a config's opening comment."""
+    groups = {
+        f"{section}s": {
+            name: str(registry.settings_class(section, name).__doc__).splitlines()[0]
+            for name in names
+        }
+        for section, names in registry.CATALOGUE.items()
+    }
+    groups["configs"] = {
+        name: file.read_text("utf-8").splitlines()[0].removeprefix("# ")
+        for name, file in shipped().items()
+    }
+    return groups

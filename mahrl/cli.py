@@ -1,0 +1,103 @@
+"""The `mahrl` command: a thin shell around the Python interface."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+import mahrl
+
+app = typer.Typer(
+    help=mahrl.__doc__,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="A run's folder.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[key=value]...", help="Dotted overrides, such as budget.frames=2e6."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
+
+
+@contextmanager
+def _exit_status() -> Iterator[None]:
+    try:
+        yield
+    except (mahrl.InputError, mahrl.RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, mahrl.InputError) else 1) from None
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "interrupted", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+@app.command()
+@_exit_status()
+def run(
+    config: Annotated[str, typer.Argument(help="A YAML file, or a shipped config's name.")],
+    overrides: Overrides = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The run's folder; by default new, in runs/.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a team."""
+    finished = mahrl.train(config, overrides or (), out, quiet=as_json)
+    if as_json:
+        print(json.dumps(finished.summary | {"folder": str(finished.path)}))
+
+
+@app.command()
+@_exit_status()
+def resume(folder: Folder, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Continue a run where it stopped."""
+    finished = mahrl.resume(folder, overrides or (), quiet=as_json)
+    if as_json:
+        print(json.dumps(finished.summary | {"folder": str(finished.path)}))
+
+
+@app.command("eval")
+@_exit_status()
+def evaluate(
+    folder: Folder,
+    overrides: Overrides = None,
+    episodes: Annotated[
+        int | None, typer.Option(help="By default, the run's test.episodes.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="By default, the run's seed.")] = None,
+    at: Annotated[str, typer.Option(help="Which team: kept, last or a frame.")] = "kept",
+    as_json: AsJson = False,
+) -> None:
+    """Score a run's team, in its own world or a changed one."""
+    from mahrl.scores import describe
+
+    scores = mahrl.evaluate(folder, overrides or (), episodes=episodes, seed=seed, at=at)
+    print(json.dumps(scores) if as_json else describe(scores))
+
+
+@app.command("list")
+def list_everything(as_json: AsJson = False) -> None:
+    """List the domains, methods and shipped configs."""
+    from mahrl.catalogue import catalogue
+
+    groups = catalogue()
+    if as_json:
+        print(json.dumps(groups))
+        return
+    width = max(len(name) for entries in groups.values() for name in entries)
+    for group, entries in groups.items():
+        print(f"{group}:")
+        for name, about in entries.items():
+            print(f"  {name:{width}}  {about}")
+
+
+def main() -> None:
+    app(prog_name="mahrl")

@@ -1,0 +1,40 @@
+"""Walking the schema: what lies under a key."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from mahrl.schema import Settings
+
+
+@dataclass(frozen=True)
+class Named:
+    """A mapping whose keys the user chooses."""
+
+    entries: "Shape"
+
+
+# None is a plain value.
+Shape = type[Settings] | Named | None
+
+
+def shape_of(annotation: Any) -> Shape:
+    if get_origin(annotation) is dict:
+        return Named(shape_of(get_args(annotation)[1]))
+    options = get_args(annotation) if get_origin(annotation) is UnionType else (annotation,)
+    for option in options:
+        if get_origin(option) is None and isinstance(option, type) and issubclass(option, Settings):
+            return option
+    return None
+
+
+def dotted_keys(settings: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every key under a section with its pydantic field, parents first."""
+    for name, field in settings.model_fields.items():
+        yield prefix + name, field
+        shape, under = shape_of(field.annotation), f"{prefix}{name}."
+        if isinstance(shape, Named):
+            shape, under = shape.entries, f"{under}NAME."
+        if isinstance(shape, type):
+            yield from dotted_keys(shape, under)

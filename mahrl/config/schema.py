@@ -1,0 +1,87 @@
+"""The whole config."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
+
+from mahrl import registry
+from mahrl.domains.base import DomainSettings
+from mahrl.methods.base import Method
+from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, key, section
+from mahrl.spec import Spec
+
+Workers = Annotated[Literal["auto"] | Whole, expecting("auto or a whole number, 0 or more")]
+
+
+class Budget(Settings):
+    frames: Count | None = key(None, "Steps of one environment, in training and validation.")
+    seconds: Positive | None = key(None, "Wall-clock time.")
+    generations: Count | None = key(None, "Rounds of the loop.")
+    score: Number | None = key(None, "The kept team's mean return on validation episodes.")
+
+
+class Validation(Settings):
+    episodes: Count = key(400, "Episodes, the same each time, on which champions are compared.")
+    every: Count | None = key(
+        None, "Generations between validations; null spends about a fifth of the frames on them."
+    )
+
+
+class Test(Settings):
+    __test__ = False  # for pytest
+
+    episodes: Count = key(1000, "Held-out episodes at the end.")
+    interval_episodes: Count = key(100, "Held-out episodes at frame 0 and at intervals.")
+    every: Count | None = key(
+        None,
+        "Frames between tests; null is a twentieth of `budget.frames`, or without that budget, "
+        "a quarter of the frames so far.",
+    )
+    domain: dict[str, Any] = key({}, "Domain keys that differ for tests and `eval`.")
+
+
+class Checkpoint(Settings):
+    seconds: Positive = key(60.0, "The time between checkpoints.")
+    generations: Count | None = key(None, "Also write one every so many generations.")
+
+
+class Config(Settings):
+    seed: Whole = key(1, "Every random stream derives from it.")
+    workers: Workers = key(
+        "auto", "Rollout processes; 0 runs in this process; `auto` is one for each useful core."
+    )
+    worker_timeout: Positive = key(
+        600.0, "Seconds that a worker may spend on one job, compiling included."
+    )
+    executor: Literal["pipes"] = key("pipes", "How jobs reach the workers.")
+    device: Literal["cpu", "cuda"] = key("cpu", "Where gradient learners run.")
+    domain: SerializeAsAny[DomainSettings] = key(..., "The world.")
+    method: SerializeAsAny[Method] = key(..., "How the team learns.")
+    budget: Budget = section(Budget, "The first one reached ends the run; null removes one.")
+    validation: Validation = section(Validation, "How the kept team is chosen.")
+    test: Test = section(Test, "Held-out scores, which never influence the run.")
+    checkpoint: Checkpoint = section(
+        Checkpoint, "Checkpoints, besides those at the start, the end, Ctrl-C and SIGTERM."
+    )
+    init_from: str | None = key(None, "Another run's folder: start from what that run learned.")
+
+    @field_validator("domain", "method", mode="before")
+    @classmethod
+    def _by_id(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return registry.settings_class(str(info.field_name), value.get("id")).model_validate(value)
+
+    @cached_property
+    def spec(self) -> Spec:
+        return self.domain.spec()
+
+    @property
+    def round_frames(self) -> int:
+        """The most frames that a generation and a validation can take."""
+        plan = self.method.plan()
+        return (plan.teams * plan.episodes + self.validation.episodes) * self.spec.steps
+
+    def as_tree(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")

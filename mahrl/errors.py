@@ -1,0 +1,38 @@
+"""The errors that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A config, argument or file that cannot be used. The command exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """A run that could not go on. The command exits with status 1."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run after a checkpoint. The command exits with status 130."""
+
+
+class SettingError(ValueError):
+    """A key whose value does not fit with the others. `key` is dotted, relative to its section."""
+
+    def __init__(self, key: str, reason: str) -> None:
+        super().__init__(key, reason)
+        self.key, self.reason = key, reason
+
+
+def nearest(word: object, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(str(word).lower()[:100], by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown `word`: its nearest spelling, or else the choices."""
+    choices = list(choices)
+    match = nearest(word, choices)
+    return f"did you mean {match!r}?" if match else f"choose from {', '.join(choices[:40])}"

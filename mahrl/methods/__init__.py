@@ -1,0 +1,1 @@
+"""Methods: each wires a policy, optimizers and a plan of episodes together."""

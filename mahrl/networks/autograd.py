@@ -1,0 +1,50 @@
+"""Stacked dense networks for torch: our kernels on the CPU, torch's own products elsewhere."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mahrl.networks.dense import Dense
+from mahrl.networks.kernels import backward_stacked, forward_stacked
+
+
+def forward(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
+    """[networks, rows, outputs] from weights [networks, size] and inputs [stacks, rows, *].
+
+    Network n reads stack n % stacks, so twin critics can share their inputs.
+    """
+    if not weights.is_cpu:
+        return forward_in_torch(network, weights, inputs)
+    outputs: Tensor = _Kernels.apply(weights, inputs.contiguous(), np.array(network.widths))
+    return outputs
+
+
+def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
+    values = inputs.repeat(len(weights) // len(inputs), 1, 1)
+    for depth, layer in enumerate(network.layers(weights)):
+        values = torch.baddbmm(layer[:, -1:], values.relu() if depth else values, layer[:, :-1])
+    return values
+
+
+class _Kernels(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, inputs: Tensor, widths: Any) -> Tensor:
+        arrays = weights.numpy(force=True), widths
+        outputs, traces = forward_stacked(*arrays, inputs.numpy(force=True))
+        ctx.arrays, ctx.stacks = (*arrays, traces), len(inputs)
+        return torch.from_numpy(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        for_weights, for_inputs, _ = ctx.needs_input_grad
+        above = gradients[0].contiguous().numpy()
+        weights, inputs = backward_stacked(*ctx.arrays, above, for_weights, for_inputs)
+        if for_inputs and len(inputs) > ctx.stacks:
+            inputs = inputs.reshape(-1, ctx.stacks, *inputs.shape[1:]).sum(axis=0)
+        return (
+            torch.from_numpy(weights) if for_weights else None,
+            torch.from_numpy(inputs) if for_inputs else None,
+            None,
+        )

@@ -1,0 +1,45 @@
+"""Many networks of one shape, and which of them each agent uses."""
+
+import numpy as np
+
+from mahrl.arrays import Floats, Ints
+from mahrl.networks.dense import Dense
+from mahrl.networks.kernels import forward_routed
+
+
+class Routed:
+    """weights [networks, size]; routes [episodes, agents], a network each or -1 for none.
+
+    first_input [networks] is where each starts reading an observation.
+    """
+
+    def __init__(
+        self, network: Dense, weights: Floats, routes: Ints, first_input: Ints, *, squash: bool
+    ) -> None:
+        # The kernel checks no bounds, and weights can come from a file.
+        if weights.shape != (len(first_input), network.size):
+            raise ValueError(f"weights of shape {weights.shape} do not fit {network}")
+        self.routes = routes
+        widths, weights = np.array(network.widths), np.ascontiguousarray(weights, np.float32)
+        self._fixed = (weights, widths, network.layer_norm, squash, first_input, routes)
+
+    @classmethod
+    def by_agent(cls, network: Dense, members: Floats, episodes: int, *, squash: bool) -> "Routed":
+        """For `members` [teams, agents, size], where each team plays `episodes` episodes."""
+        teams, agents, size = members.shape
+        routes = np.arange(teams * agents).reshape(teams, agents).repeat(episodes, axis=0)
+        first_input = np.zeros(teams * agents, np.int64)
+        return cls(network, members.reshape(-1, size), routes, first_input, squash=squash)
+
+    @classmethod
+    def cross(cls, network: Dense, weights: Floats, inputs: Floats) -> Floats:
+        """[networks, rows, outputs] Every network's outputs for every row of `inputs`."""
+        rows = np.tile(inputs, (len(weights), 1))[:, None]
+        outputs = np.empty((len(rows), 1, network.widths[-1]), np.float32)
+        routed = cls.by_agent(network, weights[:, None], len(inputs), squash=False)
+        routed.forward(rows, np.arange(len(rows)), outputs)
+        return outputs.reshape(len(weights), len(inputs), -1)
+
+    def forward(self, observations: Floats, live: Ints, outputs: Floats) -> None:
+        """Fill the `live` rows of `outputs` from `observations`, both [episodes, agents, *]."""
+        forward_routed(*self._fixed, observations, live, outputs)

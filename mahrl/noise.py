@@ -1,0 +1,54 @@
+"""Random numbers inside episodes: a pure function of (episode's seed, draw, position).
+
+An episode therefore plays the same in any batch, on any worker.
+"""
+
+import numpy as np
+
+from mahrl.arrays import Doubles, Floats, Ints, Seeds
+from mahrl.compiled import kernel, subkernel
+
+
+@subkernel
+def _mix(state: np.uint64, step: int) -> np.uint64:
+    """Output number `step` of the SplitMix64 generator that starts at `state`."""
+    z = state + np.uint64(step + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@subkernel
+def _unit(state: np.uint64, step: int) -> float:
+    return float(np.int64(_mix(state, step) >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def uniform(seeds: Seeds, draw: int, count: int) -> Doubles:
+    """[episodes, count] values in [0, 1). Each `draw` gives a separate set."""
+    values = np.empty((len(seeds), count))
+    for episode in range(len(seeds)):
+        state = _mix(seeds[episode], draw)
+        for i in range(count):
+            values[episode, i] = _unit(state, i)
+    return values
+
+
+@kernel
+def perturb(
+    values: Floats, seeds: Seeds, draw: int, scales: Doubles, live: Ints, low: float, high: float
+) -> None:
+    """Add Gaussian noise to `values` [episodes, agents, *] in place, and clip to [low, high].
+
+    `scales` [episodes] are standard deviations. Values that start below `low` are left alone.
+    """
+    rows = values.reshape(len(values), -1)
+    for episode in live:
+        if scales[episode] == 0:
+            continue
+        state = _mix(seeds[episode], draw)
+        for i in range(rows.shape[1]):
+            if rows[episode, i] >= low:
+                radius = np.sqrt(-2 * np.log(1 - _unit(state, 2 * i)))
+                normal = radius * np.cos(2 * np.pi * _unit(state, 2 * i + 1))
+                rows[episode, i] = min(max(rows[episode, i] + scales[episode] * normal, low), high)

@@ -1,0 +1,1 @@
+"""Policies: parameters and observations in, actions out. None imports torch."""

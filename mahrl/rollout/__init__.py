@@ -1,0 +1,1 @@
+"""Jobs, the rollout that plays them and the executors that spread them."""

@@ -1,0 +1,45 @@
+"""A worker process: `python -m mahrl.rollout.worker`, started by `pipes.py`."""
+
+import ctypes
+import faulthandler
+import os
+import signal
+import sys
+import traceback
+
+from mahrl.rollout.channel import Channel
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(inbox: Channel, outbox: Channel) -> None:
+    """Take the function that plays jobs, say so, then play lists of jobs until the pipe closes."""
+    play = inbox.receive()
+    outbox.send("ready")
+    while True:
+        try:
+            jobs = inbox.receive()
+        except EOFError:
+            return
+        outbox.rewind()
+        for job in jobs:
+            outbox.send(play(job))
+
+
+def main(parent: int, last_words: int, *descriptors: int) -> None:
+    # A closed pipe ends only an idle worker; this also ends one that hangs.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        return
+    faulthandler.enable(last_words)
+    faulthandler.register(signal.SIGUSR1, last_words, chain=True)
+    try:
+        serve(Channel(*descriptors[:2]), Channel(*descriptors[2:]))
+    except BaseException:
+        os.write(last_words, traceback.format_exc().encode(errors="replace"))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

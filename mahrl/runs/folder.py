@@ -1,0 +1,146 @@
+"""A run's folder: what lies where, and who may write to it."""
+
+import itertools
+import json
+import logging
+import os
+import platform
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from mahrl.arrays import State
+from mahrl.errors import InputError
+from mahrl.runs import files
+
+log = logging.getLogger(__name__)
+
+_PACKAGES = ("mahrl", "deap", "gymnasium", "numba", "numpy", "pettingzoo", "tensorboardX", "torch")
+
+Location = str | os.PathLike[str]
+
+
+class Run:
+    """A run's folder. Nothing in it names the folder's own place, so it can be moved."""
+
+    def __init__(self, path: Location) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.yaml"
+        self.summary_file = self.path / "summary.json"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.log_file = self.path / "log.txt"
+        self.versions_file = self.path / "versions.json"
+        self.checkpoint_file = self.path / "checkpoint.safetensors"
+        self.previous_checkpoint_file = self.path / "checkpoint.previous.safetensors"
+        self.kept_team_file = self.path / "team.safetensors"
+        self.teams_folder = self.path / "teams"
+        self.last_team_file = self.teams_folder / "last.safetensors"
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = json.loads(self.summary_file.read_bytes())
+        return summary
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of `metrics.jsonl`, less a last one that is still being written."""
+        return [json.loads(line) for line in self.metrics_file.read_bytes().split(b"\n")[:-1]]
+
+    @classmethod
+    def existing(cls, path: Location) -> Self:
+        run = cls(path)
+        if not run.config_file.is_file():
+            reason = "it has no config.yaml" if run.path.is_dir() else "there is no such folder"
+            raise InputError(f"{run.path} is not a run's folder: {reason}")
+        return run
+
+    @classmethod
+    def create(cls, path: Location | None, name: str) -> Self:
+        """Make the folder; by default a new one under runs/, called after `name` and the time."""
+        try:
+            if path is not None:
+                run = cls(path)
+                run.path.mkdir(parents=True, exist_ok=True)
+                return run
+            stem = re.sub(r"[^\w.-]", "_", name)[:100] + time.strftime("_%Y%m%d_%H%M%S")
+            Path("runs").mkdir(exist_ok=True)
+            for attempt in itertools.count(1):
+                run = cls(Path("runs", stem if attempt == 1 else f"{stem}_{attempt}"))
+                try:
+                    run.path.mkdir()
+                except FileExistsError:
+                    continue
+                break
+        except OSError as error:
+            raise InputError(f"cannot make the folder {error.filename}: {error.strerror}") from None
+        return run
+
+    def refuse_if_taken(self) -> None:
+        ours = (path for path in vars(self).values() if path != self.path)
+        if taken := next((path for path in ours if path.exists()), None):
+            raise InputError(
+                f"{self.path} already holds a run (it has {taken.name}). "
+                "Continue that with `mahrl resume`, or choose another folder"
+            )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the folder's only writer. The system drops the lock if this process dies."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.path} is in use by another run; let that end first") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def record_versions(self, frames: int) -> None:
+        """List the software in use from this frame on, if that has changed."""
+        versions = {"python": platform.python_version(), "machine": platform.machine()}
+        versions |= {name: metadata.version(name) for name in _PACKAGES}
+        known = json.loads(self.versions_file.read_bytes()) if self.versions_file.exists() else []
+        if not known or known[-1]["versions"] != versions:
+            files.write_json(self.versions_file, [*known, {"frames": frames, "versions": versions}])
+
+    def write_checkpoint(self, state: State) -> None:
+        files.write_state(self.checkpoint_file, "checkpoint", state, self.previous_checkpoint_file)
+
+    def read_checkpoint(self) -> State | None:
+        """The latest sound checkpoint, or None if the run was killed before it wrote one."""
+        damage = None
+        for file in (self.checkpoint_file, self.previous_checkpoint_file):
+            if file.exists():
+                try:
+                    state = files.read_state(file, "checkpoint")
+                except files.DamagedFileError as error:
+                    damage = damage or error
+                    continue
+                if damage:
+                    log.warning("%s. Using the checkpoint before it", damage)
+                return state
+        if damage:
+            raise damage
+        if self.kept_team_file.exists():
+            raise InputError(f"{self.checkpoint_file} is missing")
+        return None
+
+    def team_file(self, frames: int) -> Path:
+        return self.teams_folder / f"{frames}.safetensors"
+
+    def team_frames(self) -> list[int]:
+        """The frames at which teams were stored."""
+        stems = (file.stem for file in self.teams_folder.glob("*.safetensors"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())

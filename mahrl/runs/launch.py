@@ -1,0 +1,100 @@
+"""Gathers what a run needs, in an order that keeps start-up short and leaves nothing behind."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from mahrl.arrays import State
+from mahrl.config import limits, yaml_text
+from mahrl.config.resolve import test_world
+from mahrl.config.schema import Config
+from mahrl.errors import InputError, Interrupted
+from mahrl.jobs import most_jobs
+from mahrl.loop import Loop
+from mahrl.rollout.executor import Executor, InlineExecutor
+from mahrl.rollout.pipes import PipeExecutor
+from mahrl.rollout.player import Player
+from mahrl.runs import files
+from mahrl.runs.folder import Run
+from mahrl.runs.progress import Reporter
+from mahrl.runs.signals import stop_requests
+from mahrl.runs.team import Team
+
+
+def open_executor(config: Config) -> Executor:
+    player = Player(config.method.policy, {"train": config.domain, "test": test_world(config)})
+    workers = config.workers
+    if workers == "auto":
+        plan = config.method.plan()
+        workers = min(limits.cores(), most_jobs(plan.teams, plan.episodes, len(config.spec.agents)))
+        workers = workers if workers > 1 else 0
+    return (
+        PipeExecutor(player, workers, config.worker_timeout) if workers else InlineExecutor(player)
+    )
+
+
+@contextmanager
+def prepared(config: Config) -> Iterator[Loop]:
+    """The loop at its start. Workers come first, and load while this process imports torch."""
+    with closing(open_executor(config)) as executor:
+        import torch
+
+        if config.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("device: torch finds no CUDA device on this machine; use device=cpu")
+        # Torch's last bits depend on its thread count, and the cores belong to the workers.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with torch.enable_grad():
+                yield Loop(config, executor)
+        finally:
+            torch.set_num_threads(threads)
+
+
+def inherit(loop: Loop) -> None:
+    """Start from what the run in `init_from` learned."""
+    config = loop.config
+    if config.init_from is None:
+        return
+    try:
+        checkpoint = Run.existing(config.init_from).read_checkpoint()
+        if checkpoint is None:
+            raise InputError(f"{config.init_from} has no checkpoint")
+        if reason := config.spec.mismatch(Team.read(Run(config.init_from)).spec):
+            raise InputError(f"that run's team could not act in this world: {reason}")
+        if (method := checkpoint["config"]["method"]["id"]) != config.method.id:
+            raise InputError(f"that run's method is {method}, not {config.method.id}")
+        learned = checkpoint["loop"]["learned"]
+        for part, arrays in loop.learned().items():
+            for name, array in arrays.items():
+                if (shape := learned[part][name].shape) != array.shape:
+                    raise InputError(
+                        f"{part}/{name} has shape {shape} in that run and {array.shape} in this "
+                        "one; give both the same population and hidden layers"
+                    )
+    except InputError as error:
+        raise InputError(f"init_from: {error}") from None
+    loop.set_learned(learned)
+
+
+def conduct(run: Run, loop: Loop, checkpoint: State | None, quiet: bool) -> None:
+    """Train in a folder whose lock the caller holds."""
+    from mahrl.runs.trainer import Trainer  # its TensorBoard writer imports torch
+
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_requests())
+        files.write_text(run.config_file, yaml_text.dump(loop.config.as_tree()))
+        reporter = stack.enter_context(closing(Reporter(run.log_file, quiet)))
+        trainer = Trainer(run, loop, checkpoint, reporter)
+        run.record_versions(loop.counters.frames)
+        verb = f"Resuming from frame {loop.counters.frames:,}" if checkpoint else "Training"
+        board = run.path.parent if run.path.parent.name == "runs" else run.path
+        reporter.say(f"{verb} in {run.path}")
+        reporter.say(f"Watch with: tensorboard --logdir {shlex.quote(str(board))}")
+        try:
+            trainer.train(stop)
+        except KeyboardInterrupt as interrupt:
+            again = f"mahrl resume {shlex.quote(str(run.path))}"
+            raise Interrupted(
+                f"{str(interrupt) or 'interrupted'}; continue with: {again}"
+            ) from None

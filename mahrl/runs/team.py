@@ -1,0 +1,108 @@
+"""A trained team: stored in one file, and able to act without its domain."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from mahrl import registry
+from mahrl.arrays import Floats, Parameters
+from mahrl.errors import InputError, suggest
+from mahrl.jobs import Job
+from mahrl.methods.base import Method
+from mahrl.runs import files
+from mahrl.runs.folder import Run
+from mahrl.spec import Spec
+
+_ONLY = np.zeros(1, np.int64)
+
+
+@dataclass
+class _Seen:
+    observations: Floats
+
+    def script(self) -> Floats:
+        raise InputError("a scripted team needs the world itself; score it with `mahrl eval`")
+
+
+@dataclass(repr=False, eq=False)
+class Team:
+    method: Method
+    spec: Spec
+    parameters: Parameters
+    frames: int  # how long it had trained
+
+    def __post_init__(self) -> None:
+        self._slots = {agent: i for i, agent in enumerate(self.spec.agents)}
+        self._episodes = 0
+
+    def __repr__(self) -> str:
+        return f"Team({self.method.id}, agents={list(self.spec.agents)}, frames={self.frames})"
+
+    def reset(self) -> None:
+        """Call at the start of each episode."""
+        spec, seeds = self.spec, np.array([self._episodes], np.uint64)
+        if not self._episodes:
+            self._policy = self.method.policy(spec)
+        self._policy.start(Job.greedy(self.parameters, seeds))
+        self._seen = _Seen(np.zeros((1, len(spec.agents), spec.observation_size), np.float32))
+        self._episodes, self._time = self._episodes + 1, 0
+
+    def act(
+        self, observations: Mapping[str, Any], infos: Mapping[str, Any] | None = None
+    ) -> dict[str, Floats]:
+        """The greedy action of each agent in `observations`."""
+        if not self._episodes:
+            self.reset()
+        seen, size = self._seen.observations, self.spec.observation_size
+        for agent, observation in observations.items():
+            if agent not in self._slots:
+                raise InputError(f"unknown agent {agent!r}; {suggest(agent, self._slots)}")
+            if np.shape(observation) != (size,):
+                shape = np.shape(observation)
+                raise InputError(f"{agent}'s observation has shape {shape}, not ({size},)")
+            seen[0, self._slots[agent]] = observation
+        if not math.isfinite(seen.sum(dtype=np.float64)):
+            agent = self.spec.agents[np.isfinite(seen[0]).all(axis=1).argmin()]
+            seen[:] = 0
+            raise InputError(f"{agent}'s observation is not finite")
+        actions = self._policy.act(self._seen, _ONLY, self._time).copy()
+        self._time += 1
+        return {agent: actions[0, self._slots[agent]] for agent in observations}
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        described = {"method": self.method.model_dump(mode="json"), "spec": asdict(self.spec)}
+        state = described | {"parameters": self.parameters, "frames": self.frames}
+        files.write_state(path, "team", state)
+
+    @classmethod
+    def read(cls, run: Run, at: int | float | str | None = None) -> "Team":
+        """The kept team; with `at`, the "last" champion or the team that was kept at a frame."""
+        file = _locate(run, at)
+        if not file.exists():
+            raise InputError(f"{run.path} has no {file.relative_to(run.path)} yet")
+        state = files.read_state(file, "team")
+        settings = registry.settings_class("method", state["method"]["id"])
+        method = cast(Method, settings.model_validate(state["method"]))
+        spec = TypeAdapter(Spec).validate_python(state["spec"])
+        return cls(method, spec, state["parameters"], state["frames"])
+
+
+def _locate(run: Run, at: int | float | str | None) -> Path:
+    if at is None or str(at).lower() == "kept":
+        return run.kept_team_file
+    if str(at).lower() == "last":
+        return run.last_team_file
+    try:
+        frame = float(at)
+    except ValueError:
+        raise InputError(f"at: should be kept, last or a frame, not {at!r}") from None
+    earlier = [frames for frames in run.team_frames() if frames <= frame]
+    if not earlier:
+        raise InputError(f"at: {run.path} has no team from frame {at} or before")
+    return run.team_file(earlier[-1])

@@ -1,0 +1,1 @@
+"""Populations, their variation and the forming of teams. None imports torch."""
