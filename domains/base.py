@@ -12,6 +12,7 @@ class Domain(ABC):
     """`reset` makes the arrays below, and `step` rewrites the rows of the live episodes."""
 
     spec: Spec
+    live: Ints  # the episodes that have not ended, in any order
     observations: Floats  # [episodes, agents, observation_size]
     rewards: Doubles  # [episodes, agents]
     terminated: Flags  # [episodes, agents]
@@ -23,8 +24,8 @@ class Domain(ABC):
         """Start an episode for each seed. Only `recorded` ones need their skill rewards."""
 
     @abstractmethod
-    def step(self, actions: Floats, live: Ints) -> Ints:
-        """Step the `live` episodes by `actions` [episodes, agents, *]; return those that go on."""
+    def step(self, actions: Floats) -> None:
+        """Step the live episodes by `actions` [episodes, agents, *]. Others get rewards of 0."""
 
     @abstractmethod
     def metrics(self) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from mahrl.errors import InputError
 
 Infos = dict[str, dict[str, Any]]
 
-_ONLY, _RECORDED = np.zeros(1, np.int64), np.ones(1, bool)
+_RECORDED = np.ones(1, bool)
 
 
 class DomainEnv(ParallelEnv):  # type: ignore[misc]
@@ -62,7 +62,7 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         if not agents:
             raise InputError("no episode is running; call reset() first")
         self._take(actions)
-        going_on = len(domain.step(self._actions, _ONLY))
+        domain.step(self._actions)
         infos: Infos = {
             name: {"skill_rewards": dict(zip(self._skills, row, strict=False))}
             for name, row in zip(agents, domain.skill_rewards.tolist()[0], strict=False)
@@ -74,7 +74,7 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
             dict(zip(agents, domain.truncated.tolist()[0], strict=False)),
             infos,
         )
-        if not going_on:
+        if not len(domain.live):
             metrics = {name: values.item() for name, values in domain.metrics().items()}
             success = metrics.pop("success")
             for info in infos.values():

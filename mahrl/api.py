@@ -10,7 +10,7 @@ from mahrl.config.resolve import resolve, resolve_domain, test_world
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
 from mahrl.errors import InputError
-from mahrl.jobs import Job, Result
+from mahrl.jobs import Job
 from mahrl.runs.folder import Location, Run
 from mahrl.runs.team import Team
 from mahrl.seeds import episode_seeds
@@ -103,7 +103,7 @@ def evaluate(
         launch.open_executor(config.model_copy(update={"method": team.method}))
     ) as executor:
         executor.submit(Job.greedy(team.parameters, seeds, "test").split(len(team.spec.agents)))
-        return scores.report(Result.join(executor.collect()))
+        return scores.report(executor.collect())
 
 
 def load(folder: Location, at: int | str | None = None) -> Team:

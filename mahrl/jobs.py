@@ -98,11 +98,11 @@ class Result:
             np.concatenate([part.returns for part in parts]),
             np.concatenate([part.discounted for part in parts]),
             np.concatenate([part.lengths for part in parts]),
-            join_columns([part.metrics for part in parts]),
-            join_columns(recorded),
+            _join_columns([part.metrics for part in parts]),
+            _join_columns(recorded),
         )
 
 
-def join_columns(tables: Sequence[dict[str, Array]]) -> dict[str, Array]:
+def _join_columns(tables: Sequence[dict[str, Array]]) -> dict[str, Array]:
     names = tables[0] if tables else ()
     return {name: np.concatenate([table[name] for table in tables]) for name in names}

@@ -14,7 +14,7 @@ from mahrl.config.schema import Config
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.rollout.executor import Executor
-from mahrl.seeds import episode_seeds, generator
+from mahrl.seeds import episode_seeds
 
 TRAINING_PER_VALIDATION = 4  # frames, unless `validation.every` is set
 
@@ -35,8 +35,8 @@ class Loop:
     def __init__(self, config: Config, executor: Executor) -> None:
         self.config, self.executor = config, executor
         self.plan = config.method.plan()
-        rng = generator(config.seed, "start")
-        self.optimizers = config.method.optimizers(config.spec, rng, config.device)
+        self._rng = np.random.default_rng(config.seed)
+        self.optimizers = config.method.optimizers(config.spec, self._rng, config.device)
         self.counters = Counters()
         self.kept = self.champion()
         self._seconds: Metrics = {}
@@ -44,7 +44,7 @@ class Loop:
     def generation(self) -> Metrics:
         """One round. Learning overlaps the rollouts, so it sees their data a round later."""
         config, counters, optimizers = self.config, self.counters, self.optimizers.values()
-        rng = generator(config.seed, "generation", counters.generations)
+        rng = self._rng
         self._seconds = {}
         with self._timed("ask"):
             parameters = {k: v for each in optimizers for k, v in each.ask(rng).items()}
@@ -99,7 +99,7 @@ class Loop:
         self.executor.submit(job.split(len(self.config.spec.agents)))
 
     def _collect(self) -> Result:
-        result = Result.join(self.executor.collect())
+        result = self.executor.collect()
         if not np.isfinite(result.returns).all():
             episode, agent = np.argwhere(~np.isfinite(result.returns))[0]
             raise RunError(
@@ -132,6 +132,7 @@ class Loop:
     def state(self) -> State:
         return {
             "counters": asdict(self.counters),
+            "generator": self._rng.bit_generator.state,
             "kept": self.kept,
             "learned": self.learned(),
             "optimizers": {name: each.state() for name, each in self.optimizers.items()},
@@ -141,4 +142,5 @@ class Loop:
         self.set_learned(state["learned"])
         for name, optimizer in self.optimizers.items():
             optimizer.load(state["optimizers"][name])
+        self._rng.bit_generator.state = state["generator"]
         self.counters, self.kept = Counters(**state["counters"]), state["kept"]

@@ -48,7 +48,9 @@ def perturb(
             continue
         state = _mix(seeds[episode], draw)
         for i in range(rows.shape[1]):
+            if i % 2 == 0:  # Box and Muller's method gives two values at a time
+                radius = scales[episode] * np.sqrt(-2 * np.log(np.float32(1 - _unit(state, i))))
+                angle = np.float32(2 * np.pi * _unit(state, i + 1))
+                pair = radius * np.cos(angle), radius * np.sin(angle)
             if rows[episode, i] >= low:
-                radius = np.sqrt(-2 * np.log(1 - _unit(state, 2 * i)))
-                normal = radius * np.cos(2 * np.pi * _unit(state, 2 * i + 1))
-                rows[episode, i] = min(max(rows[episode, i] + scales[episode] * normal, low), high)
+                rows[episode, i] = min(max(rows[episode, i] + pair[i % 2], low), high)

@@ -8,8 +8,8 @@ from mahrl.jobs import Result
 
 def means(result: Result) -> Metrics:
     """Means over episodes: the agents' mean return, the length, and the domain's own metrics."""
-    own = {name: float(values.mean()) for name, values in result.metrics.items()}
-    return {"return": float(result.returns.mean()), "length": float(result.lengths.mean())} | own
+    columns = {"return": result.returns, "length": result.lengths} | result.metrics
+    return {name: float(values.sum()) / values.size for name, values in columns.items()}
 
 
 def report(result: Result) -> dict[str, Any]:

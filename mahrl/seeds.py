@@ -1,29 +1,24 @@
-"""Every random stream, derived from the run's seed, a purpose and a counter.
+"""The seeds of episodes. They follow from the run's seed alone, never from a worker."""
 
-No generator outlives a generation, so none needs saving and none depends on a worker.
-"""
-
+import functools
 import hashlib
 
 import numpy as np
 
 from mahrl.arrays import Seeds
 
-# An episode's seed carries its stream in its top bits, so the streams can never meet.
-_EPISODE_STREAMS = ("train", "validation", "test")
+# A seed carries its stream in its top bits, so the streams can never meet.
+_STREAMS = ("train", "validation", "test")
 _STREAM_SHIFT = 60
 
 
-def _hash(*parts: object) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=16).digest())
-
-
-def generator(seed: int, purpose: str, counter: int = 0) -> np.random.Generator:
-    return np.random.default_rng(_hash(seed, purpose, counter))
+@functools.lru_cache
+def _origin(seed: int, stream: str) -> int:
+    hashed = int.from_bytes(hashlib.sha256(f"{seed} {stream}".encode()).digest())
+    return (_STREAMS.index(stream) << _STREAM_SHIFT) + hashed % 2 ** (_STREAM_SHIFT - 1)
 
 
 def episode_seeds(seed: int, stream: str, first: int, count: int) -> Seeds:
     """[count] The seeds of a stream's episodes from number `first` on. All differ."""
-    start = _hash(seed, stream) % 2 ** (_STREAM_SHIFT - 1) + first
-    start += _EPISODE_STREAMS.index(stream) << _STREAM_SHIFT
-    return np.arange(count, dtype=np.uint64) + np.uint64(start)
+    start = _origin(seed, stream) + first
+    return np.arange(start, start + count).view(np.uint64)

@@ -10,8 +10,8 @@ from mahrl.jobs import Result
 from mahrl.networks.dense import Dense
 from mahrl.optimizer import Optimizer
 from mahrl.populations import teams
-from mahrl.populations.population import Population
 from mahrl.populations.settings import CoevolutionSettings
+from mahrl.populations.ssne import Populations
 from mahrl.spec import Spec
 
 PROBES = 64  # observations on which anchors' behaviour is compared
@@ -39,66 +39,49 @@ class Coevolution(Optimizer):
         self._settings, self._spec, self._network = settings, spec, network
         self._behaviour = behaviour
         self.founded = False
-        self.populations = {
-            agent: Population(genomes.copy(), network, settings.evolution)
-            for agent, genomes in zip(spec.agents, self._ancestors(rng), strict=True)
-        }
+        self.populations = Populations(self._ancestors(rng), network, settings.evolution)
 
-    def _ancestors(self, rng: Generator) -> list[Floats]:
+    def _ancestors(self, rng: Generator) -> Floats:
         kinds, count = self._spec.kinds, self._settings.population
         drawn = {kind: self._network.draw(count, rng) for kind in dict.fromkeys(kinds)}
-        return [drawn[kind] for kind in kinds]
+        return np.stack([drawn[kind] for kind in kinds])
 
     def ask(self, rng: Generator) -> Parameters:
-        shape = self._settings.population, len(self.populations), self._settings.evals
+        agents = len(self._spec.agents)
+        shape = self._settings.population, agents, self._settings.evals
         self.teams = teams.shuffled(*shape, rng) if self.founded else teams.aligned(*shape)
-        members = np.empty((*self.teams.shape, self._network.size), np.float32)
-        for i, population in enumerate(self.populations.values()):
-            members[:, i] = population.genomes[self.teams[:, i]]
-        return {"members": members}
+        return {"members": self.populations.genomes[np.arange(agents), self.teams]}
 
     def tell(self, result: Result, rng: Generator) -> None:
-        settings = self._settings
-        returns = np.stack([result.returns, result.discounted])
+        settings, populations = self._settings, self.populations
+        returns = np.array([result.returns, result.discounted])
         scores = returns.reshape(2, len(self.teams), -1).mean(axis=2).T
-        for i, population in enumerate(self.populations.values()):
-            rows = self.teams[:, i]
-            population.score(teams.member_fitness(rows, scores, settings.evals, settings.fitness))
-
+        populations.score(
+            teams.member_fitness(self.teams, scores, settings.evals, settings.fitness)
+        )
         self.founded = self.founded or bool((scores != scores[0]).any())
         if self.founded:
-            for i, population in enumerate(self.populations.values()):
-                population.breed(rng, self._probe(population, result, i, rng))
+            populations.breed(rng, self._probe(result, rng) if settings.evolution.anchors else None)
         else:
-            ancestors = self._ancestors(rng)
-            for population, genomes in zip(self.populations.values(), ancestors, strict=True):
-                population.replace(slice(None), genomes)
-                population.hall.clear()
+            populations.restart(self._ancestors(rng))
 
-    def _probe(
-        self, population: Population, result: Result, agent: int, rng: Generator
-    ) -> Floats | None:
-        if not self._settings.evolution.anchors:
-            return None
-        seen = result.transitions["observations"][:, agent]
-        return self._behaviour(population.genomes, seen[rng.integers(len(seen), size=PROBES)])
+    def _probe(self, result: Result, rng: Generator) -> Floats:
+        seen = result.transitions["observations"]
+        probes = seen[rng.integers(len(seen), size=PROBES)].swapaxes(0, 1)
+        return np.stack(list(map(self._behaviour, self.populations.genomes, probes)))
 
     def champion(self) -> Parameters:
-        return {"members": np.array([[each.champion for each in self.populations.values()]])}
+        return {"members": self.populations.champions[None].copy()}
 
     def metrics(self) -> Metrics:
         return {
             f"{name}/{agent}": value
-            for agent, population in self.populations.items()
-            for name, value in population.metrics().items()
+            for agent, metrics in zip(self._spec.agents, self.populations.metrics(), strict=True)
+            for name, value in metrics.items()
         }
 
     def learned(self) -> Parameters:
-        return {
-            f"{agent}/{part}": getattr(population, part)
-            for agent, population in self.populations.items()
-            for part in ("genomes", "champion")
-        }
+        return {"genomes": self.populations.genomes, "champions": self.populations.champions}
 
     def set_learned(self, learned: Parameters) -> None:
         for name, array in self.learned().items():
@@ -106,10 +89,8 @@ class Coevolution(Optimizer):
         self.founded = True  # so that another run's populations are not redrawn
 
     def state(self) -> State:
-        states = {agent: population.state() for agent, population in self.populations.items()}
-        return {"founded": self.founded, "populations": states}
+        return {"founded": self.founded} | self.populations.state()
 
     def load(self, state: State) -> None:
         self.founded = state["founded"]
-        for agent, population in self.populations.items():
-            population.load(state["populations"][agent])
+        self.populations.load(state)

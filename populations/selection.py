@@ -20,45 +20,43 @@ class Member(NamedTuple):
     lineage: list[float]
 
 
-def choose_elites(members: list[Member], count: int) -> list[int]:
+def elites(members: list[Member], count: int) -> list[int]:
     """The rows of `count` members: half the best by lineage score, the rest by fitness."""
-    elites = [member.row for member in tools.selBest(members, (count + 1) // 2, "lineage")]
-    taken = set(elites)
+    rows = [member.row for member in tools.selBest(members, (count + 1) // 2, "lineage")]
+    return rows + _best_of_the_rest(members, rows, count - len(rows))
+
+
+def _best_of_the_rest(members: list[Member], kept: list[int], count: int) -> list[int]:
+    taken = set(kept)
     rest = [member for member in members if member.row not in taken]
-    return elites + [member.row for member in tools.selBest(rest, count - len(elites))]
+    return [member.row for member in tools.selBest(rest, count)]
 
 
-def choose_anchors(
-    members: list[Member], behaviour: Floats, kept: list[int], count: int
-) -> list[int]:
-    """Up to `count` rows from the better half, each the furthest in behaviour from all those kept.
+def anchors(members: list[Member], behaviour: Floats, kept: list[int], count: int) -> list[int]:
+    """`count` rows from the better half of the rest, each as unlike all those kept as can be.
 
     behaviour [members, ...]
     """
-    taken, points = set(kept), behaviour.reshape(len(behaviour), -1)
-    better_half = tools.selBest(members, len(members) // 2)
-    candidates = [member.row for member in better_half if member.row not in taken]
+    candidates = _best_of_the_rest(members, kept, max((len(members) - len(kept)) // 2, count))
+    points = behaviour.reshape(len(behaviour), -1)
     gaps = np.full(len(candidates), np.inf)
-    anchors: list[int] = []
-    newly_kept = kept
-    for _ in range(min(count, len(candidates))):
-        for row in newly_kept:
+    chosen: list[int] = []
+    for _ in range(count):
+        for row in chosen[-1:] or kept:
             gaps = np.minimum(gaps, abs(points[candidates] - points[row]).sum(axis=1))
         furthest = int(gaps.argmax())
         gaps[furthest] = -1
-        newly_kept = [candidates[furthest]]
-        anchors += newly_kept
-    return anchors
+        chosen.append(candidates[furthest])
+    return chosen
 
 
-def choose_parents(members: list[Member], count: int, size: int, rng: Generator) -> list[int]:
-    """The rows of the winners of `count` tournaments of `size`."""
-    with _seeded_like(rng):
-        return [member.row for member in tools.selTournament(members, count, size)]
+def parents(members: list[Member], count: int, size: int) -> list[int]:
+    """The rows of the winners of `count` tournaments of `size`. Call it under `seeded_like`."""
+    return [member.row for member in tools.selTournament(members, count, size)]
 
 
 @contextmanager
-def _seeded_like(rng: Generator) -> Iterator[None]:
+def seeded_like(rng: Generator) -> Iterator[None]:
     """DEAP draws from Python's global generator, which belongs to the user."""
     users_state = random.getstate()
     random.seed(rng.random())

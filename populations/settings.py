@@ -22,7 +22,7 @@ class SSNESettings(Settings):
     mutated_share: Share = key(0.05, "The most of each layer's weights that a mutation changes.")
     mutation_scale: Amount = key(0.1, "The usual noise on a weight w is this times abs(w).")
     noise: Literal["gaussian", "laplace", "uniform"] = key("gaussian", "The shape of that noise.")
-    clamp: Positive = key(1e6, "No weight's size exceeds this.")
+    clamp: Positive = key(1e6, "No mutation takes a weight's size past this.")
     extinction: Share = key(0.005, "The chance of an extinction event in a generation.")
     extinction_magnitude: Share = key(0.5, "The chance that the event redraws each offspring.")
     hall_of_fame: Whole = key(

@@ -21,8 +21,9 @@ def shuffled(members: int, populations: int, evals: int, rng: Generator) -> Ints
     return rng.permuted(rounds, axis=1).reshape(-1, populations)
 
 
-def member_fitness(rows: Ints, scores: Doubles, evals: int, reduction: Reduction) -> Doubles:
-    """[members, *] from teams' `scores` [teams, *], where team t held member `rows[t]`."""
-    by_member = scores[rows.argsort(kind="stable")].reshape(len(rows) // evals, evals, -1)
-    fitness: Doubles = getattr(by_member, reduction)(axis=1)
+def member_fitness(teams: Ints, scores: Doubles, evals: int, reduction: Reduction) -> Doubles:
+    """[populations, members, *] from `teams` [teams, populations] and their `scores` [teams, *]."""
+    by_member = scores[teams.T.argsort(kind="stable")]
+    by_member = by_member.reshape(teams.shape[1], -1, evals, scores.shape[1])
+    fitness: Doubles = getattr(by_member, reduction)(axis=2)
     return fitness

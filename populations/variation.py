@@ -1,62 +1,90 @@
-"""SSNE's operators. Each changes `genomes` [members, size] in place."""
+"""SSNE's operators. Each changes flat genomes in place; `widths` are their network's."""
 
 import numpy as np
 from numpy.random import Generator
 
 from mahrl.arrays import Floats, Ints
+from mahrl.compiled import kernel, subkernel
 from mahrl.networks.dense import Dense
 from mahrl.populations.settings import SSNESettings
 
 LEAP_CHANCE, REDRAW_CHANCE = 0.05, 0.05  # for each mutated weight
 LEAP_FACTOR = 100  # a leap's noise over the usual noise
+GAUSSIAN, LAPLACE, UNIFORM = range(3)
+
+Mutation = tuple[float, float, int, float]  # share, scale, noise, clamp
 
 
 def vary(genomes: Floats, network: Dense, settings: SSNESettings, rng: Generator) -> None:
-    """Turn copies of the chosen parents into offspring."""
-    blending, crossing, mutating = rng.random((3, len(genomes)))
-    if settings.blend:
-        blend(genomes, np.flatnonzero(blending < settings.blend), rng)
-    for pair in np.flatnonzero(crossing[: len(genomes) // 2] < settings.crossover):
-        swap_neurons(genomes[2 * pair], genomes[2 * pair + 1], network, rng)
-    mutate(genomes, np.flatnonzero(mutating < settings.mutation), network, settings, rng)
-    np.clip(genomes, -settings.clamp, settings.clamp, out=genomes)
+    """Turn copies of the chosen parents [populations, members, size] into offspring."""
+    noise = ("gaussian", "laplace", "uniform").index(settings.noise)
+    mutation = (settings.mutated_share, settings.mutation_scale, noise, settings.clamp)
+    chances = (settings.blend, settings.crossover, settings.mutation)
+    _vary(genomes, np.array(network.widths), chances, mutation, rng)
 
 
-def blend(genomes: Floats, rows: Ints, rng: Generator) -> None:
-    """Move each of `rows` a random part of the way to another genome."""
-    mates = (rows + rng.integers(1, max(len(genomes), 2), len(rows))) % len(genomes)
-    genomes[rows] += rng.random((len(rows), 1), np.float32) * (genomes[mates] - genomes[rows])
-
-
-def swap_neurons(first: Floats, second: Floats, network: Dense, rng: Generator) -> None:
-    """Exchange up to half of two genomes' neurons, each with its weights and bias."""
-    swapped = rng.random(sum(network.widths[1:])) < rng.random() / 2
-    weights = swapped[network.neuron_of_weight]
-    first[weights], second[weights] = second[weights], first[weights]
-
-
-def mutate(
-    genomes: Floats, rows: Ints, network: Dense, settings: SSNESettings, rng: Generator
+@kernel
+def _vary(
+    genomes: Floats,
+    widths: Ints,
+    chances: tuple[float, float, float],
+    mutation: Mutation,
+    rng: Generator,
 ) -> None:
-    """Change from one weight up to `mutated_share` of each layer in each of `rows`."""
-    sizes = np.array(network.layer_sizes)
-    most = np.floor(settings.mutated_share * sizes).clip(min=settings.mutated_share > 0)
-    counts = np.ceil(rng.random((len(rows), len(sizes))) * most).astype(np.int64).ravel()
-    row, layer = np.divmod(np.arange(len(counts)), len(sizes))
-    starts = (rows[row] * network.size + (sizes.cumsum() - sizes)[layer]).repeat(counts)
-    place, kind = rng.random((2, len(starts)))
-    chosen = starts + (place * sizes[layer].repeat(counts)).astype(np.int64)
-
-    old = genomes.take(chosen)
-    change = settings.mutation_scale * abs(old) * _noise(settings.noise, len(old), rng)
-    new = old + np.where(kind < LEAP_CHANCE, LEAP_FACTOR * change, change)
-    redrawn = np.flatnonzero(kind > 1 - REDRAW_CHANCE)
-    bounds = network.initial_bounds[chosen[redrawn] % network.size]
-    new[redrawn] = bounds * (2 * rng.random(len(redrawn)) - 1)
-    genomes.put(chosen, new)
+    blending, crossing, mutating = chances
+    for family in genomes:
+        for i in range(len(family)):
+            if rng.random() < blending:
+                _blend(family[i], family[(i + 1) % len(family)], rng)
+        for i in range(1, len(family), 2):
+            if rng.random() < crossing:
+                _swap_neurons(family[i - 1], family[i], widths, rng)
+        for genome in family:
+            if rng.random() < mutating:
+                _mutate(genome, widths, mutation, rng)
 
 
-def _noise(shape: str, count: int, rng: Generator) -> np.ndarray:
-    if shape == "gaussian":
-        return rng.standard_normal(count)
-    return rng.laplace(size=count) if shape == "laplace" else rng.uniform(-1, 1, count)
+@subkernel
+def _blend(genome: Floats, mate: Floats, rng: Generator) -> None:
+    """Move a random part of the way to `mate`."""
+    part = np.float32(rng.random())
+    for i in range(len(genome)):
+        genome[i] += part * (mate[i] - genome[i])
+
+
+@subkernel
+def _swap_neurons(first: Floats, second: Floats, widths: Ints, rng: Generator) -> None:
+    """Exchange up to about half of the neurons, each with its weights and bias."""
+    chance, start = rng.random() / 2, 0
+    for layer in range(len(widths) - 1):
+        neurons = widths[layer + 1]
+        end = start + (widths[layer] + 1) * neurons
+        for neuron in range(neurons):
+            if rng.random() < chance:
+                for i in range(start + neuron, end, neurons):
+                    first[i], second[i] = second[i], first[i]
+        start = end
+
+
+@subkernel
+def _mutate(genome: Floats, widths: Ints, mutation: Mutation, rng: Generator) -> None:
+    """Change from one weight up to a share of each layer: most by noise, a few by a redraw."""
+    (share, scale, noise, clamp), start = mutation, 0
+    for layer in range(len(widths) - 1):
+        size = (widths[layer] + 1) * widths[layer + 1]
+        for _ in range(1 + int(rng.random() * int(share * size))):
+            i, kind = start + int(rng.random() * size), rng.random()
+            if kind < REDRAW_CHANCE:
+                weight = (2 * rng.random() - 1) / np.sqrt(widths[layer])
+            else:
+                leap = LEAP_FACTOR if kind < REDRAW_CHANCE + LEAP_CHANCE else 1
+                weight = genome[i] + leap * scale * abs(genome[i]) * _noise(noise, rng)
+            genome[i] = min(max(weight, -clamp), clamp)
+        start += size
+
+
+@subkernel
+def _noise(shape: int, rng: Generator) -> float:
+    if shape == GAUSSIAN:
+        return rng.standard_normal()
+    return rng.laplace(0.0, 1.0) if shape == LAPLACE else 2 * rng.random() - 1

@@ -1,12 +1,18 @@
-"""The rover's rules, compiled. `world.py` builds the arrays that these functions work on."""
+"""The rover's rules, compiled. `world.py` builds the arrays that these functions work on.
+
+The state has a column for each episode, with the live ones first. Every inner loop runs along
+those columns, which lets it be vectorised whatever the size of the world.
+"""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mahrl.arrays import Array, Doubles, Flags, Floats, Ints
 from mahrl.compiled import kernel, subkernel
 
+Counts = NDArray[np.int32]
 Record = Any  # one row of a structured array
 
 RULES = np.dtype(
@@ -36,189 +42,256 @@ THING = np.dtype(
         ("speed", "f8"),
         ("radius", "f8"),
         ("radius2", "f8"),
-        ("range2", "f8", 2),  # for agents, for POIs
+        ("agent_range2", "f8"),
+        ("poi_range2", "f8"),
         ("long_range2", "f8"),
         ("long_sector", "i8"),
     ]
 )
 
-# The same rows in each episode. A heading is a unit vector; only POIs become complete.
-PLACE = np.dtype(
-    [("x", "f8"), ("y", "f8"), ("heading_x", "f8"), ("heading_y", "f8"), ("complete", "?")],
-    align=True,
-)
+# The planes of `places` [planes, things, columns]. A heading is a unit vector.
+X, Y, HEADING_X, HEADING_Y = range(4)
+# The planes of `status` [planes, POIs, columns]. WAITING counts the POIs that must come first.
+# From STREAK on are the steps towards `hold`: one plane, or one for each agent if visits add up.
+COMPLETE, WAITING, STREAK = range(3)
+
+Sight = tuple[float, float, int]  # range squared, long range squared, the long range's sector
 
 
 @subkernel
-def _sector(dx: float, dy: float, sectors: int) -> int:
-    """The sector of a bearing. Each includes its clockwise edge; (0, 0) lies in sector 0."""
-    lower = (dy < 0) | ((dy == 0) & (dx < 0))
-    if sectors == 4:
-        second = (dx * dy < 0) | ((dx == 0) & (dy != 0))
-        return 2 * lower + second
-    if dx == 0 and dy == 0:
-        return 0
-    turns = np.arctan2(dy + 0.0, dx) / (2 * np.pi) + lower - ((dy == 0) & (dx < 0))
-    return min(int(turns * sectors), sectors - 1)
+def _sight(agent: Record, of_poi: bool) -> Sight:
+    return agent.poi_range2 if of_poi else agent.agent_range2, agent.long_range2, agent.long_sector
 
 
 @subkernel
 def _look(
-    rules: Record, agent: Record, at: Record, thing: Record, is_poi: bool
-) -> tuple[int, float]:
-    """The sector in which `agent`, standing `at`, senses `thing` (-1: unseen); distance squared."""
-    dx, dy = thing.x - at.x, thing.y - at.y
+    places: Doubles, agent: int, thing: int, column: int, sight: Sight, sectors: int
+) -> tuple[bool, int, float]:
+    """Whether `thing` is within the agent's sight, its sector, and its distance squared."""
+    dx = places[X, thing, column] - places[X, agent, column]
+    dy = places[Y, thing, column] - places[Y, agent, column]
+    cos, sin = places[HEADING_X, agent, column], places[HEADING_Y, agent, column]
+    ahead, left = dx * cos + dy * sin, dy * cos - dx * sin
+    # A sector includes its clockwise edge, and distance 0 lies in sector 0.
+    if sectors == 4:
+        lower = (left < 0) | ((left == 0) & (ahead < 0))
+        sector = 2 * lower + ((ahead * left < 0) | ((ahead == 0) & (left != 0)))
+    else:
+        turns = np.arctan2(left + 0.0, ahead + 0.0) / (2 * np.pi) + (left < 0)  # -0.0 becomes 0.0
+        sector = min(int(turns * sectors), sectors - 1)
     distance2 = dx * dx + dy * dy
-    if rules.body_frame:
-        dx, dy = dx * at.heading_x + dy * at.heading_y, dy * at.heading_x - dx * at.heading_y
-    sector = _sector(dx, dy, rules.sectors)
-    if distance2 <= agent.range2[np.int64(is_poi)]:
-        return sector, distance2
-    far_sighted = sector == agent.long_sector and distance2 <= agent.long_range2
-    return (sector if far_sighted else -1), distance2
+    seen = (distance2 <= sight[0]) | ((distance2 <= sight[1]) & (sector == sight[2]))
+    return seen, sector, distance2
 
 
 @subkernel
-def _sense(rules: Record, things: Array, places: Array, observations: Floats) -> None:
-    """Fill one episode's observations [agents, channels * sectors]."""
-    agents, size = observations.shape
+def _survey(
+    places: Doubles, agent: int, thing: int, sight: Sight, sectors: int, work: Floats, count: int
+) -> None:
+    """Fill work[0] with the thing's sector and work[1] with max(distance, 1), or -1 if unseen."""
+    for column in range(count):
+        seen, sector, distance2 = _look(places, agent, thing, column, sight, sectors)
+        distance = np.sqrt(np.float32(distance2 if distance2 > 1 else 1.0))
+        work[0, column], work[1, column] = np.int32(sector), distance if seen else np.float32(-1)
+
+
+@subkernel
+def _sense(
+    rules: Record,
+    things: Array,
+    places: Doubles,
+    status: Counts,
+    live: Ints,
+    work: Floats,
+    observations: Floats,
+) -> None:
+    (episodes, agents, _), count, empty = observations.shape, len(live), np.float32(-1)
+    if count == episodes:
+        observations[:] = empty
+    else:
+        for episode in live:
+            observations[episode] = empty
     for agent in range(agents):
-        for i in range(size):
-            observations[agent, i] = -1
-        for other in range(len(things)):
-            if other == agent or places[other].complete:
+        for thing in range(len(things)):
+            if thing == agent:
                 continue
-            sector, distance2 = _look(
-                rules, things[agent], places[agent], places[other], other >= agents
-            )
-            if sector < 0:
-                continue
-            distance = np.sqrt(max(distance2, 1.0))
-            fade = distance if rules.falloff == 1 else distance**rules.falloff
-            reading = np.float32(things[other].value / fade)
-            i = np.uint64(things[other].channel * rules.sectors + sector)
-            if rules.density:
-                observations[agent, i] = max(observations[agent, i], np.float32(0)) + reading
-            else:  # a channel's things have one value, so the nearest reads highest
-                observations[agent, i] = max(observations[agent, i], reading)
+            sight = _sight(things[agent], thing >= agents)
+            if rules.sectors == 4:  # a literal here leaves no arctan in the loop
+                _survey(places, agent, thing, sight, 4, work, count)
+            else:
+                _survey(places, agent, thing, sight, rules.sectors, work, count)
+            if rules.falloff != 1:
+                for column in range(count):
+                    if work[1, column] > 0:
+                        work[1, column] **= np.float32(rules.falloff)
+
+            value, poi = np.float32(things[thing].value), max(thing - agents, 0)
+            for column in range(count):
+                gone = (work[1, column] < 0) | (
+                    (thing >= agents) & (status[COMPLETE, poi, column] > 0)
+                )
+                reading = value / work[1, column]
+                work[1, column] = empty if gone else reading
+            first, density = things[thing].channel * rules.sectors, rules.density
+            for column in range(count):
+                episode, i = np.uint64(live[column]), np.uint64(first + np.int32(work[0, column]))
+                old, new = observations[episode, agent, i], work[1, column]
+                if density and old > 0 and new > 0:
+                    new += old
+                # A channel's things have one value, so the nearest reads highest.
+                observations[episode, agent, i] = new if new > old else old
 
 
 @subkernel
-def _find_targets(rules: Record, things: Array, places: Array, targets: Doubles) -> None:
+def _find_targets(
+    rules: Record, things: Array, places: Doubles, status: Counts, column: int, targets: Doubles
+) -> None:
     """targets [agents, channels, 3]: the nearest thing sensed, as x, y and distance squared."""
     agents, channels, _ = targets.shape
     for agent in range(agents):
         for channel in range(channels):
             targets[agent, channel, 2] = np.inf
-        for other in range(len(things)):
-            if other == agent or places[other].complete:
+        for thing in range(len(things)):
+            if thing == agent or (thing >= agents and status[COMPLETE, thing - agents, column]):
                 continue
-            there, channel = places[other], things[other].channel
-            sector, distance2 = _look(rules, things[agent], places[agent], there, other >= agents)
-            if sector >= 0 and distance2 < targets[agent, channel, 2]:
-                targets[agent, channel, 0], targets[agent, channel, 1] = there.x, there.y
-                targets[agent, channel, 2] = distance2
+            sight, target = (
+                _sight(things[agent], thing >= agents),
+                targets[agent, things[thing].channel],
+            )
+            seen, _, distance2 = _look(places, agent, thing, column, sight, rules.sectors)
+            if seen and distance2 < target[2]:
+                target[0], target[1] = places[X, thing, column], places[Y, thing, column]
+                target[2] = distance2
 
 
 @subkernel
 def _reward_skills(
-    rules: Record, things: Array, places: Array, targets: Doubles, rewards: Floats
+    rules: Record, things: Array, places: Doubles, column: int, targets: Doubles, rewards: Floats
 ) -> None:
     """Fill rewards [agents, skills]: a pair for each POI channel, then each agent channel."""
     agents, channels, _ = targets.shape
     for agent in range(agents):
+        x, y, radius = places[X, agent, column], places[Y, agent, column], things[agent].radius
         for pair in range(rewards.shape[1] // 2):
-            target = targets[agent, (pair + rules.agent_types) % channels]
-            after = np.sqrt((target[0] - places[agent].x) ** 2 + (target[1] - places[agent].y) ** 2)
+            channel = pair + rules.agent_types
+            target = targets[agent, channel if channel < channels else channel - channels]
+            after = np.sqrt((target[0] - x) ** 2 + (target[1] - y) ** 2)
             if target[2] == np.inf:
                 reward = 0.0
             elif rules.proximity:
-                reward = 1.0 if after <= things[agent].radius else things[agent].radius / after
+                reward = 1.0 if after <= radius else radius / after
             else:
                 reward = np.sqrt(target[2]) - after
             rewards[agent, 2 * pair], rewards[agent, 2 * pair + 1] = reward, 0.0 - reward
 
 
 @subkernel
-def _move(rules: Record, agent: Record, at: Record, forward: float, left: float) -> None:
-    dx = min(max(forward, -1.0), 1.0) * agent.speed
-    dy = min(max(left, -1.0), 1.0) * agent.speed
-    if rules.body_frame:
-        dx, dy = dx * at.heading_x - dy * at.heading_y, dx * at.heading_y + dy * at.heading_x
-    x, y = min(max(at.x + dx, 0.0), rules.width), min(max(at.y + dy, 0.0), rules.height)
-    if rules.body_frame:
-        travelled = np.sqrt((x - at.x) ** 2 + (y - at.y) ** 2)
-        if travelled > 0:
-            at.heading_x, at.heading_y = (x - at.x) / travelled, (y - at.y) / travelled
-    at.x, at.y = x, y
+def _clip(value: float, low: float, high: float) -> float:
+    value = value if value > low else low
+    return value if value < high else high
 
 
 @subkernel
-def _is_served(
-    rules: Record, things: Array, places: Array, poi: int, needs: Ints, streaks: Ints, agents: int
-) -> bool:
-    """Whether a POI's coupling is now met. `streaks` counts the steps towards `hold`."""
-    met, agent = True, 0
-    for channel in range(rules.agent_types):
-        present = 0
-        while agent < agents and things[agent].channel == channel:
-            dx, dy = places[poi].x - places[agent].x, places[poi].y - places[agent].y
-            counts = dx * dx + dy * dy <= things[agent].radius2
-            if rules.in_turn:
-                if streaks[agent] < rules.hold:
-                    streaks[agent] = streaks[agent] + 1 if counts else 0
-                counts = streaks[agent] >= rules.hold
-            present += counts
-            agent += 1
-        met &= present >= needs[channel]
-    if rules.in_turn:
-        return met
-    streaks[0] = streaks[0] + 1 if met else 0
-    return bool(streaks[0] >= rules.hold)
+def _move(
+    rules: Record, speed: float, places: Doubles, agent: int, moves: Floats, count: int
+) -> None:
+    """moves [2, columns]: ahead and to the left. In the world's frame every heading is +x."""
+    width, height, turning = rules.width, rules.height, rules.body_frame
+    xs, ys = places[X, agent], places[Y, agent]
+    cos, sin = places[HEADING_X, agent], places[HEADING_Y, agent]
+    for i in range(count):
+        ahead, left = _clip(moves[0, i], -1.0, 1.0) * speed, _clip(moves[1, i], -1.0, 1.0) * speed
+        x = _clip(xs[i] + (ahead * cos[i] - left * sin[i]), 0.0, width)
+        y = _clip(ys[i] + (ahead * sin[i] + left * cos[i]), 0.0, height)
+        if turning and (x != xs[i] or y != ys[i]):
+            travelled = np.hypot(x - xs[i], y - ys[i])
+            cos[i], sin[i] = (x - xs[i]) / travelled, (y - ys[i]) / travelled
+        xs[i], ys[i] = x, y
 
 
 @subkernel
-def _complete(
-    rules: Record, things: Array, needs: Ints, places: Array, streaks: Ints, waiting: Ints
-) -> float:
-    """Complete the POIs that are served, and return their value.
-
-    `waiting` [channels] counts, for each POI type, the POIs that it still waits for.
-    """
-    agents, value = len(things) - len(streaks), 0.0
-    for poi in range(agents, len(things)):
-        channel = things[poi].channel
-        if places[poi].complete or waiting[channel]:
+def _serve(
+    rules: Record,
+    things: Array,
+    needs: Ints,
+    places: Doubles,
+    status: Counts,
+    poi: int,
+    work: Floats,
+    count: int,
+) -> None:
+    """Set work[0] to 1 where the POI is due and its coupling `needs` has been met for long enough."""
+    agents, hold = len(things) - status.shape[1], rules.hold
+    served, present, due = work[0], work[1], work[2]
+    for i in range(count):
+        due[i] = served[i] = (status[COMPLETE, poi, i] | status[WAITING, poi, i]) == 0
+        present[i] = 0
+    for agent in range(agents):
+        channel, radius2 = things[agent].channel, things[agent].radius2
+        if needs[channel] == 0:
             continue
-        if _is_served(rules, things, places, poi, needs[channel], streaks[poi - agents], agents):
-            places[poi].complete = True
-            value += things[poi].value
-    if value:  # only now, so that no type is unlocked and completed in one step
-        for channel in range(rules.agent_types, len(waiting)):
-            waiting[channel] = 0
-            for poi in range(agents, len(things)):
-                if not places[poi].complete:
-                    waiting[channel] += needs[channel, things[poi].channel]
-    return value
+        streak, in_turn = status[STREAK + agent * rules.in_turn, poi], rules.in_turn
+        for i in range(count):
+            dx = places[X, agents + poi, i] - places[X, agent, i]
+            dy = places[Y, agents + poi, i] - places[Y, agent, i]
+            counts = dx * dx + dy * dy <= radius2
+            if in_turn:
+                if streak[i] < hold:
+                    streak[i] = streak[i] + 1 if counts and due[i] else 0
+                counts = streak[i] >= hold
+            present[i] += np.float32(counts)
+        if things[agent + 1].channel != channel:
+            needed = np.float32(needs[channel])
+            for i in range(count):
+                served[i] *= np.float32(present[i] >= needed)
+                present[i] = 0
+    if hold > 1 and not rules.in_turn:
+        streak = status[STREAK, poi]
+        for i in range(count):
+            streak[i] = streak[i] + 1 if served[i] else 0
+            served[i] = streak[i] >= hold
+
+
+@subkernel
+def _unlock(things: Array, needs: Ints, status: Counts, column: int) -> bool:
+    """Note the POIs completed in this step, marked 2. Returns whether all are now complete."""
+    pois, agents, finished = status.shape[1], len(things) - status.shape[1], True
+    for poi in range(pois):
+        if status[COMPLETE, poi, column] == 2:
+            status[COMPLETE, poi, column], channel = 1, things[agents + poi].channel
+            for later in range(pois):
+                status[WAITING, later, column] -= needs[things[agents + later].channel, channel]
+        finished &= status[COMPLETE, poi, column] == 1
+    return finished
+
+
+@subkernel
+def _swap_columns(planes: Array, one: int, other: int) -> None:
+    for plane in range(planes.shape[0]):
+        for row in range(planes.shape[1]):
+            values = planes[plane, row]
+            values[one], values[other] = values[other], values[one]
 
 
 @kernel
-def observe(rules: Array, things: Array, places: Array, observations: Floats) -> None:
-    for episode in range(len(places)):
-        _sense(rules[0], things, places[episode], observations[episode])
+def observe(
+    rules: Array, things: Array, places: Doubles, status: Counts, live: Ints, observations: Floats
+) -> None:
+    work = np.empty((2, len(live)), np.float32)
+    _sense(rules[0], things, places, status, live, work, observations)
 
 
 @kernel
 def step(
     actions: Floats,
-    live: Ints,
+    count: int,
     time: int,
     all_rules: Array,
     things: Array,
     needs: Ints,
-    places: Array,
-    streaks: Ints,
-    waiting: Ints,
+    places: Doubles,
+    status: Counts,
+    episodes: Ints,
     recorded: Flags,
     observations: Floats,
     rewards: Doubles,
@@ -226,41 +299,66 @@ def step(
     terminated: Flags,
     truncated: Flags,
 ) -> int:
-    """Take step number `time` (from 1) in the `live` episodes; return how many of them ended.
+    """Take step number `time` (from 1) in the first `count` columns; return how many go on.
 
-    With a non-finite action, change nothing and return -1.
-    needs [channels, channels]: a POI type's row holds its coupling, then 1 for each of its `after`.
+    With a non-finite action, change nothing and return -1. `episodes` [columns] says which episode
+    each column holds. In `needs` [channels, channels], a POI type's row holds its coupling, then 1
+    for each type in its `after`.
     """
-    rules, agents = all_rules[0], actions.shape[1]
-    for episode in live:
-        for agent in range(agents):
-            if not (
-                np.isfinite(actions[episode, agent, 0]) & np.isfinite(actions[episode, agent, 1])
-            ):
-                return -1
-    targets = np.empty((agents, len(needs), 3))
-    ended = 0
-    for episode in live:
-        here = places[episode]
-        if recorded[episode]:
-            _find_targets(rules, things, here, targets)
-        for agent in range(agents):
-            forward, left = actions[episode, agent, 0], actions[episode, agent, 1]
-            _move(rules, things[agent], here[agent], forward, left)
-        if recorded[episode]:
-            _reward_skills(rules, things, here, targets, skill_rewards[episode])
+    rules, agents, live = all_rules[0], actions.shape[1], episodes[:count]
+    moves, work = np.empty((agents, 2, count), np.float32), np.empty((3, count), np.float32)
+    finite = True
+    for agent in range(agents):
+        for column in range(count):
+            episode = np.uint64(live[column])
+            ahead, left = actions[episode, agent, 0], actions[episode, agent, 1]
+            moves[agent, 0, column], moves[agent, 1, column] = ahead, left
+            finite &= (ahead - ahead) + (left - left) == 0
+    if not finite:
+        return -1
 
-        value = _complete(rules, things, needs, here, streaks[episode], waiting[episode])
-        success = value > 0
-        if success:
-            for poi in range(agents, len(things)):
-                success &= here[poi].complete
-        reward = value / rules.total_value if rules.fraction else np.float64(success)
-        for agent in range(agents):
-            rewards[episode, agent] = reward
-        if success or time == rules.steps:
-            ended += 1
-            for agent in range(agents):
-                terminated[episode, agent], truncated[episode, agent] = success, not success
-        _sense(rules, things, here, observations[episode])
-    return ended
+    watched, watchers = np.empty(count, np.int64), 0
+    for column in range(count):
+        watched[watchers] = column
+        watchers += recorded[np.uint64(live[column])]
+    targets = np.empty((watchers, agents, len(needs), 3))
+    for i in range(watchers):
+        _find_targets(rules, things, places, status, watched[i], targets[i])
+    for agent in range(agents):
+        _move(rules, things[agent].speed, places, agent, moves[agent], count)
+    for i in range(watchers):
+        _reward_skills(
+            rules, things, places, watched[i], targets[i], skill_rewards[live[watched[i]]]
+        )
+
+    gained = np.zeros(count)
+    for poi in range(len(things) - agents):
+        thing = things[agents + poi]
+        _serve(rules, things, needs[thing.channel], places, status, poi, work, count)
+        value = thing.value
+        for column in range(count):
+            status[COMPLETE, poi, column] += 2 * np.int32(work[0, column])
+            gained[column] += value * work[0, column]
+
+    # Only now are later types unlocked, so that none is unlocked and completed in one step.
+    ended = 0
+    rewards[:] = 0
+    for column in range(count):
+        if gained[column]:
+            success = _unlock(things, needs, status, column)
+            reward = gained[column] / rules.total_value if rules.fraction else np.float64(success)
+            rewards[live[column]], terminated[live[column]] = reward, success
+            ended += success
+    _sense(rules, things, places, status, live, work, observations)
+
+    if time == rules.steps:
+        for episode in live:
+            truncated[episode] = not terminated[episode, 0]
+        return 0
+    for column in range(count - 1 if ended else -1, -1, -1):
+        if terminated[episodes[column], 0]:
+            count -= 1
+            _swap_columns(places, column, count)
+            _swap_columns(status, column, count)
+            episodes[column], episodes[count] = episodes[count], episodes[column]
+    return count

@@ -2,35 +2,41 @@
 
 import numpy as np
 
-from mahrl.arrays import Array, Floats
+from mahrl.arrays import Array, Flags, Floats
 from mahrl.domains.rover.settings import RoverSettings
 from mahrl.spec import Spec
 
 
-def script(settings: RoverSettings, spec: Spec, things: Array, places: Array) -> Floats:
+def script(
+    settings: RoverSettings,
+    spec: Spec,
+    things: Array,
+    points: Array,
+    headings: Array,
+    complete: Flags,
+) -> Floats:
     """[episodes, agents, 2] Actions that send the team to one POI after another.
 
     The scouts are the agents that sense POIs furthest. They head for the POI of the earliest
     open type nearest their centroid. Others go there once it is in range, and until then follow
     the nearest scout.
     """
-    count, episodes = len(spec.agents), np.arange(len(places))[:, None]
-    points = places["x"] + 1j * places["y"]
+    count, episodes = len(spec.agents), np.arange(len(points))[:, None]
     agents, pois = points[:, :count], points[:, count:]
-    sight = np.sqrt(things["range2"][:count, 1])
+    sight = np.sqrt(things["poi_range2"][:count])
     is_scout = sight == sight.max()
     scouts = agents[:, is_scout]
 
     order = settings.poi_order()
     turn = np.array([order.index(spec.channels[channel]) for channel in things["channel"][count:]])
-    turn = np.where(places["complete"][:, count:], len(order), turn)
+    turn = np.where(complete, len(order), turn)
     distance = abs(pois - scouts.mean(axis=1, keepdims=True))
     distance[turn > turn.min(axis=1, keepdims=True)] = np.inf
     goal = pois[episodes, distance.argmin(axis=1, keepdims=True)]
     guides = scouts[episodes, abs(agents[:, :, None] - scouts[:, None]).argmin(axis=2)]
 
     way = np.where(is_scout | (abs(goal - agents) <= sight), goal, guides) - agents
-    way /= (places["heading_x"] + 1j * places["heading_y"])[:, :count]
+    way /= headings[:, :count]
     # Straight there, as fast as the longer axis allows.
     stride = np.maximum(np.maximum(abs(way.real), abs(way.imag)), things["speed"][:count])
     way /= np.where(stride > 0, stride, 1)

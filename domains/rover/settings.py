@@ -127,7 +127,7 @@ class RoverSettings(DomainSettings):
 
     def poi_order(self) -> list[str]:
         """The POI types, each later than those it waits for."""
-        sorter = graphlib.TopologicalSorter[str]({name: () for name in self.pois})
+        sorter = graphlib.TopologicalSorter[str](dict.fromkeys(self.pois, ()))
         for name, kind in self.pois.items():
             sorter.add(name, *kind.after)
         return list(sorter.static_order())

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from mahrl import noise
-from mahrl.arrays import Array, Flags, Floats, Ints, Seeds
+from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
 from mahrl.domains.base import Domain
 from mahrl.domains.rover import kernels
+from mahrl.domains.rover.kernels import COMPLETE, HEADING_X, STREAK, WAITING, X, Y
 from mahrl.domains.rover.script import script
 from mahrl.domains.rover.settings import Layout, RoverSettings
 from mahrl.errors import InputError
@@ -22,6 +23,8 @@ class Rover(Domain):
         self.settings, self.spec = settings, settings.spec()
         self._channels = {name: i for i, name in enumerate(self.spec.channels)}
         self._rules, self.things, self._needs = self._rule(), self._list(), self._tabulate_needs()
+        poi_channels = self.things["channel"][len(self.spec.agents) :]
+        self._waiting = (self._needs @ np.bincount(poi_channels))[poi_channels]
 
     def _rule(self) -> Array:
         settings, rules = self.settings, np.zeros(1, kernels.RULES)
@@ -46,7 +49,9 @@ class Rover(Domain):
         for row, kind in zip(types, agents.values(), strict=False):
             radius = self.settings.radius if kind.radius is None else kind.radius
             row["speed"], row["radius"], row["radius2"] = kind.speed, radius, _squared(radius)
-            row["range2"] = _squared(kind.agent_range), _squared(kind.poi_range)
+            row["agent_range2"], row["poi_range2"] = map(
+                _squared, (kind.agent_range, kind.poi_range)
+            )
             if kind.long_range:
                 row["long_sector"] = kind.long_range.sector
                 row["long_range2"] = _squared(kind.long_range.range)
@@ -67,23 +72,24 @@ class Rover(Domain):
             layout = checked(Layout, options["layout"], "layout", self.settings.check_layout)
         spec, episodes, agents = self.spec, len(seeds), len(self.spec.agents)
         self._seeds, self._recorded, self._time = seeds, recorded, 0
-        self.places = self._place(seeds, layout)
-        visitors = agents if self.settings.visits == "in_turn" else 1
-        self._streaks = np.zeros((episodes, len(self.things) - agents, visitors), np.int64)
-        self._waiting = np.empty((episodes, len(self._needs)), np.int64)
-        self._waiting[:] = self._needs[:, len(self.settings.agent_types) :].sum(axis=1)
+        self.live = self._episodes = np.arange(episodes)
+        self._places = self._place(seeds, layout)
+        streaks = agents if self.settings.visits == "in_turn" else 1
+        self._status = np.zeros((STREAK + streaks, len(self.things) - agents, episodes), np.int32)
+        self._status[WAITING] = self._waiting[:, None]
 
         self.observations = np.empty((episodes, agents, spec.observation_size), np.float32)
         self.rewards = np.zeros((episodes, agents))
         self.skill_rewards = np.zeros((episodes, agents, len(spec.skills)), np.float32)
         self.terminated = np.zeros((episodes, agents), bool)
         self.truncated = np.zeros((episodes, agents), bool)
-        kernels.observe(self._rules, self.things, self.places, self.observations)
+        state = self._places, self._status
+        kernels.observe(self._rules, self.things, *state, self.live, self.observations)
         if self.settings.sensor.noise:
-            self._blur(np.arange(episodes))
+            self._blur(self.live)
 
-    def _place(self, seeds: Seeds, layout: Layout) -> Array:
-        """[episodes, things] Where everything starts."""
+    def _place(self, seeds: Seeds, layout: Layout) -> Doubles:
+        """[planes, things, episodes] Where everything starts."""
         agents, (low, high) = len(self.spec.agents), START_AREA
         points = noise.uniform(seeds, 0, 2 * len(self.things)).reshape(len(seeds), -1, 2)
         points[:, :agents] = low + (high - low) * points[:, :agents]
@@ -93,25 +99,25 @@ class Rover(Domain):
         for name, given in layout.pois.items():
             if given:
                 points[:, self.things["channel"] == self._channels[name]] = given
-        places = np.zeros(points.shape[:2], kernels.PLACE)
-        places["x"], places["y"], places["heading_x"] = points[..., 0], points[..., 1], 1
+        places = np.zeros((4, len(self.things), len(seeds)))
+        places[X : Y + 1], places[HEADING_X] = points.T, 1
         return places
 
-    def step(self, actions: Floats, live: Ints) -> Ints:
-        time = self._time + 1
+    def step(self, actions: Floats) -> None:
+        live, time = self.live, self._time + 1
         if scale := self.settings.action_noise:
             actions, scales = actions.copy(), np.full(len(actions), scale)
             noise.perturb(actions, self._seeds, 2 * time, scales, live, -np.inf, np.inf)
-        ended = kernels.step(
+        going_on = kernels.step(
             actions,
-            live,
+            len(live),
             time,
             self._rules,
             self.things,
             self._needs,
-            self.places,
-            self._streaks,
-            self._waiting,
+            self._places,
+            self._status,
+            self._episodes,
             self._recorded,
             self.observations,
             self.rewards,
@@ -119,34 +125,39 @@ class Rover(Domain):
             self.terminated,
             self.truncated,
         )
-        if ended < 0:
+        if going_on < 0:
             episode, agent, _ = np.argwhere(~np.isfinite(actions[live]))[0]
             action, name = actions[live[episode], agent].tolist(), self.spec.agents[agent]
             raise InputError(f"rover: {name} took the non-finite action {action} at step {time}")
         self._time = time
         if self.settings.sensor.noise:
             self._blur(live)
-        if time == self.settings.steps:
-            return live[:0]
-        return live[~self.terminated[live, 0]] if ended else live
+        if going_on < len(live):
+            self.live = live[:going_on]
 
     def _blur(self, live: Ints) -> None:
         scales = np.full(len(self._seeds), self.settings.sensor.noise)
         noise.perturb(self.observations, self._seeds, 2 * self._time + 1, scales, live, 0.0, np.inf)
 
+    def survey(self) -> tuple[Array, Array, Flags]:
+        """Points and headings [episodes, things] as x + iy; which POIs are complete [episodes, *]."""
+        columns = self._episodes.argsort()
+        x, y, heading_x, heading_y = self._places[..., columns].transpose(0, 2, 1)
+        return x + 1j * y, heading_x + 1j * heading_y, self._status[COMPLETE].T[columns] > 0
+
     def metrics(self) -> dict[str, Array]:
-        complete = self.places["complete"][:, len(self.spec.agents) :]
-        return {"success": self.terminated[:, 0], "pois_completed": complete.sum(axis=1)}
+        completed = np.empty(len(self._episodes), np.int64)
+        completed[self._episodes] = self._status[COMPLETE].sum(axis=0)
+        return {"success": self.terminated[:, 0], "pois_completed": completed}
 
     def state(self) -> Floats:
         """Each agent's x and y, each POI's x and y, then 1 for each complete POI, else 0."""
-        places = self.places
-        points = np.stack([places["x"], places["y"]], axis=2).reshape(len(places), -1)
-        complete = places["complete"][:, len(self.spec.agents) :]
+        points, _, complete = self.survey()
+        points = np.ascontiguousarray(points).view(np.float64)
         return np.concatenate([points, complete], axis=1, dtype=np.float32)
 
     def script(self) -> Floats:
-        return script(self.settings, self.spec, self.things, self.places)
+        return script(self.settings, self.spec, self.things, *self.survey())
 
 
 def _squared(distance: float | None) -> float:

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
-from mahrl.arrays import Parameters
+from mahrl.arrays import Flags, Parameters
 from mahrl.jobs import Job
 from mahrl.optimizer import Optimizer
 from mahrl.policies.base import Policy
@@ -25,14 +26,17 @@ class Plan:
     noise: float = 0.0  # in the recorded episodes
     gamma: float = 1.0
 
-    def job(self, parameters: Parameters, seed: int, generation: int) -> Job:
-        count = self.teams * self.episodes
-        worlds = episode_seeds(seed, "train", generation * self.episodes, self.episodes)
-        actions = ~episode_seeds(seed, "train", generation * count, count)
-        # Teams record different episodes, so that every world is recorded.
+    @cached_property
+    def _recorded(self) -> Flags:
+        """[teams, episodes] Teams record different episodes, so that every world is recorded."""
         turn = (np.arange(self.episodes) - np.arange(self.teams)[:, None]) % self.episodes
-        recorded = turn < self.recorded
-        seeds, action_seeds = worlds[None].repeat(self.teams, axis=0), actions.reshape(turn.shape)
+        return turn < self.recorded
+
+    def job(self, parameters: Parameters, seed: int, generation: int) -> Job:
+        recorded = self._recorded
+        worlds = episode_seeds(seed, "train", generation * self.episodes, self.episodes)
+        actions = ~episode_seeds(seed, "train", generation * recorded.size, recorded.size)
+        seeds, action_seeds = worlds[None].repeat(self.teams, 0), actions.reshape(recorded.shape)
         return Job(parameters, seeds, action_seeds, recorded * self.noise, recorded, self.gamma)
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
+from mahrl.arrays import Floats
 
 Weights = TypeVar("Weights", bound=Any)  # a numpy array or a torch tensor
 
@@ -38,15 +38,6 @@ class Dense:
             views.append(flat.reshape(*flat.shape[:-1], size // outputs, outputs))
             start += size
         return views
-
-    @cached_property
-    def neuron_of_weight(self) -> Ints:
-        """[size] The neuron that each weight feeds, numbered through all layers."""
-        neurons, first = np.empty(self.size, np.int64), 0
-        for layer in self.layers(neurons):
-            layer[:] = np.arange(first, first + layer.shape[1])
-            first += layer.shape[1]
-        return neurons
 
     @cached_property
     def initial_bounds(self) -> Floats:

@@ -21,7 +21,8 @@ Matrix = tuple[Floats, int, int]
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 TILE_ROWS = 6  # 6 rows of 2 vectors and their operands fill the 16 registers of AVX2
-CHUNK_ROWS = 8 * TILE_ROWS  # rows taken through all layers at once, to stay in cache
+NARROW_TILE_ROWS = 10  # with one vector across, more rows hide the multiply-add's latency
+CHUNK_ROWS = 60  # rows taken through all layers at once, to stay in cache
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -45,7 +46,7 @@ class _TileWriter:
         with builder.if_else(builder.icmp_signed("==", self.columns, _INDEX(2 * LANES))) as arms:
             for arm, wide in zip(arms, (True, False), strict=True):
                 with arm:
-                    for rows in range(1, TILE_ROWS + 1):
+                    for rows in range(1, (TILE_ROWS if wide else NARROW_TILE_ROWS) + 1):
                         with builder.if_then(builder.icmp_signed("==", self.rows, _INDEX(rows))):
                             self._version(rows, wide)
 
@@ -68,6 +69,8 @@ class _TileWriter:
                 for total, vector in zip(sums[row], across, strict=True):
                     terms = [factor, vector, builder.load(total)]
                     builder.store(self._call("fmuladd", _VECTOR, terms), total)
+            body = builder.block
+        self._forbid_unrolling(body.terminator)
 
         floor = self._splat(self.floor)
         for row in range(rows):
@@ -76,6 +79,14 @@ class _TileWriter:
                 value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
                 address = builder.bitcast(self._at(out, _INDEX(row), column), _VECTOR.as_pointer())
                 builder.store(value, address, align=4)
+
+    def _forbid_unrolling(self, back_branch: Any) -> None:
+        """Unrolled, the tile runs out of address registers, and takes long to compile."""
+        module = self.builder.module
+        hint = module.add_metadata(["llvm.loop.unroll.disable"])
+        loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+        loop.operands = (loop, hint)  # LLVM wants a loop's node to start with itself
+        back_branch.set_metadata("llvm.loop", loop)
 
     def _at(self, matrix: Any, row: Any, column: Any) -> Any:
         first, step = matrix
@@ -132,11 +143,11 @@ def _product(
     while column > 0:
         width = column % LANES if column % LANES else min(column, 2 * LANES)
         column -= width
-        row = 0
+        row, most = 0, TILE_ROWS if width == 2 * LANES else NARROW_TILE_ROWS
         while row < rows:
             rest = rows - row
             # Two even tiles hide the multiply-add's latency better than a full one and a sliver.
-            height = (rest + 1) // 2 if TILE_ROWS < rest < 2 * TILE_ROWS else min(rest, TILE_ROWS)
+            height = (rest + 1) // 2 if most < rest < 2 * most else min(rest, most)
             _tile(
                 (out[0], out[1] + row * out[2] + column, out[2]),
                 (left[0], left[1] + row * left[2], left[2]),
@@ -207,11 +218,21 @@ def _layers(weights: Floats, widths: Ints, layer_norm: bool, rows: int, trace: F
     return read
 
 
-@subkernel
-def _copy(target: Floats, target_at: int, source: Floats, source_at: int, count: int) -> None:
-    # Unsigned indices spare numba's check for negative ones.
-    for i in range(count):
-        target[np.uint64(target_at + i)] = source[np.uint64(source_at + i)]
+def _type_copy(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, count: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, start = (
+            builder.gep(
+                context.make_array(kind)(context, builder, arguments[i]).data, [arguments[i + 1]]
+            )
+            for i, kind in ((0, target), (2, source))
+        )
+        cgutils.raw_memcpy(builder, to, start, arguments[4], 4)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), write
+
+
+# memcpy between flat arrays: for short rows, a loop spends longer deciding how to vectorise.
+_copy: Any = intrinsic(_type_copy)
 
 
 @kernel
@@ -233,38 +254,41 @@ def forward_routed(
     live, the episodes to do; outputs [episodes, agents, widths[-1]], through tanh if `squash`.
     """
     agents, stride = observations.shape[1:]
-    inputs, width = widths[0], widths[-1]
+    inputs, width, u = widths[0], widths[-1], np.uint64  # unsigned indices need no check for sign
     source, target = observations.reshape(-1), outputs.reshape(-1)
 
     # A counting sort brings each network's rows together.
-    ends = np.zeros(len(weights) + 2, np.int64)
-    for episode in live:
-        for agent in range(agents):
-            ends[routes[episode, agent] + 2] += 1
+    route_of, ends = routes.reshape(-1), np.zeros(len(weights) + 2, np.int64)
+    rows_of_live = np.empty(len(live) * agents, np.uint64)
+    order = np.empty_like(rows_of_live)
+    for agent in range(agents):
+        for i in range(len(live)):
+            rows_of_live[u(agent * len(live) + i)] = live[i] * agents + agent
+    for row in rows_of_live:
+        ends[u(route_of[row] + 2)] += 1
     for i in range(1, len(ends)):
         ends[i] += ends[i - 1]
-    order = np.empty(len(live) * agents, np.int64)
-    for episode in live:
-        for agent in range(agents):
-            group = routes[episode, agent] + 1
-            order[ends[group]] = episode * agents + agent
-            ends[group] += 1
+    for row in rows_of_live:
+        group = u(route_of[row] + 1)
+        order[u(ends[group])] = row
+        ends[group] += 1
 
-    for i in range(ends[0]):
-        for j in range(width):
-            target[order[i] * width + j] = 0
     trace = np.empty(CHUNK_ROWS * widths.sum() + LANES, np.float32)
+    results = np.empty(len(order) * width, np.float32)
+    results[: ends[0] * width] = 0
     for network in range(len(weights)):
         for first in range(ends[network], ends[network + 1], CHUNK_ROWS):
             rows = min(CHUNK_ROWS, ends[network + 1] - first)
             for i in range(rows):
-                start = order[first + i] * stride + first_input[network]
+                start = np.int64(order[u(first + i)]) * stride + first_input[network]
                 _copy(trace, i * inputs, source, start, inputs)
             result = _layers(weights[network], widths, layer_norm, rows, trace)
-            if squash:
-                _tanh(trace[result : result + rows * width])
-            for i in range(rows):
-                _copy(target, order[first + i] * width, trace, result + i * width, width)
+            _copy(results, first * width, trace, result, rows * width)
+    if squash:
+        _tanh(results)
+    for j in range(width):
+        for i, row in enumerate(order):
+            target[row * u(width) + u(j)] = results[u(i * width + j)]
 
 
 @kernel

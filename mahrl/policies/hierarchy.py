@@ -72,17 +72,26 @@ def _choose(
     routes: Ints,
 ) -> None:
     """Route each agent to its best-scoring available skill, or to -1."""
-    for episode in live:
-        for agent in range(scores.shape[1]):
-            best, best_score = -1, np.float32(-np.inf)
-            available, checked = False, -1
-            for skill in range(len(first_input)):
-                if first_input[skill] != checked:
-                    available, checked = False, first_input[skill]
-                    for i in range(inputs):
-                        available |= observations[episode, agent, np.uint64(checked + i)] >= 0
-                score = scores[episode, agent, skill]
-                better = available & (score > best_score)
-                best = first_skill[agent] + skill if better else best
-                best_score = score if better else best_score
-            routes[episode, agent] = best
+    agents, lowest, u = scores.shape[1], np.float32(-np.inf), np.uint64
+    strongest = np.empty(len(live), np.float32)
+    best_score, score = np.empty_like(strongest), np.empty_like(strongest)
+    best = np.empty(len(live), np.int32)
+    # Episodes innermost: long loops with no branches to mispredict.
+    for agent in range(agents):
+        best[:], best_score[:] = -1, lowest
+        for skill in range(len(first_input)):
+            if skill == 0 or first_input[skill] != first_input[skill - 1]:
+                strongest[:] = lowest
+                for value in range(first_input[skill], first_input[skill] + inputs):
+                    for i in range(len(live)):
+                        reading = observations[u(live[i]), agent, u(value)]
+                        strongest[i] = reading if reading > strongest[i] else strongest[i]
+            for i in range(len(live)):
+                score[i] = scores[u(live[i]), agent, skill]
+            row = np.int32(first_skill[agent] + skill)
+            for i in range(len(live)):
+                offer = score[i] if strongest[i] >= 0 else lowest
+                best[i] += (offer > best_score[i]) * (row - best[i])
+                best_score[i] = np.maximum(offer, best_score[i])
+        for i in range(len(live)):
+            routes[u(live[i]), agent] = best[i]

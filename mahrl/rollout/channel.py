@@ -1,12 +1,16 @@
-"""One-way messages between two processes: a pipe for the envelope, shared memory for the bulk."""
+"""One-way messages between two processes: shared memory holds them, and a pipe says where."""
 
 import mmap
 import os
 import pickle
+import struct
 import sys
 import tempfile
-from multiprocessing.connection import Connection
 from typing import Any
+
+ALIGNMENT = 64
+BULK_BYTES = 16_384  # smaller arrays are cheaper to pickle with the rest
+_ENVELOPE = struct.Struct("3q")  # where a message's pickle starts and ends; its number of arrays
 
 
 def nameless_file() -> int:
@@ -20,50 +24,59 @@ def nameless_file() -> int:
 class Channel:
     """One end of a channel. It takes over both file descriptors.
 
-    The pipe carries only where a message lies in the memory, so a sender never waits for a
-    receiver that has hung, and a sender killed halfway leaves no half message.
+    The pipe carries only short envelopes, so a sender never waits for a receiver that has hung,
+    and a sender killed halfway leaves no half message.
     """
 
     def __init__(self, pipe: int, memory: int) -> None:
-        self.pipe = Connection(pipe)
-        self._memory = memory
+        self.pipe, self._memory = pipe, memory
         self._view = memoryview(b"")
         self._used = 0
 
     def rewind(self) -> None:
-        """Use the memory again. The receiver must have read every message sent so far."""
+        """Use the memory again. The receiver must be done with every message sent so far."""
         self._used = 0
 
     def send(self, message: object) -> None:
-        arrays: list[pickle.PickleBuffer] = []
-        head = pickle.dumps(message, protocol=5, buffer_callback=arrays.append)
-        parts = [array.raw() for array in arrays]
-        parts.append(memoryview(pickle.dumps((head, [len(part) for part in parts]))))
-        start, end = self._used, self._used + sum(map(len, parts))
-        if end > len(self._view):
-            os.ftruncate(self._memory, 2 * end)
+        spans: list[int] = []
+
+        def set_aside(buffer: pickle.PickleBuffer) -> bool:
+            if (array := buffer.raw()).nbytes < BULK_BYTES:
+                return True
+            spans.extend(self._put(array))
+            return False
+
+        text = pickle.dumps(message, protocol=5, buffer_callback=set_aside)
+        start, end = self._put(struct.pack(f"{len(spans)}q", *spans) + text)
+        os.write(self.pipe, _ENVELOPE.pack(start, end, len(spans) // 2))
+
+    def _put(self, data: bytes | memoryview) -> tuple[int, int]:
+        start = -(-self._used // ALIGNMENT) * ALIGNMENT
+        self._used = start + len(data)
+        if self._used > len(self._view):
+            os.ftruncate(self._memory, 2 * self._used)
             self._map()
-        for part in parts:
-            self._view[self._used : self._used + len(part)] = part
-            self._used += len(part)
-        self.pipe.send((start, end - len(parts[-1]), end))
+        self._view[start : self._used] = data
+        return start, self._used
 
     def receive(self) -> Any:
-        """The next message, whose arrays own their memory. EOFError if the sender is gone."""
-        start, head_start, end = self.pipe.recv()
+        """The next message; EOFError if the sender is gone.
+
+        Its large arrays lie in the shared memory, and hold only until the sender rewinds.
+        """
+        if not (envelope := os.read(self.pipe, _ENVELOPE.size)):
+            raise EOFError
+        start, end, count = _ENVELOPE.unpack(envelope)
         if end > len(self._view):
             self._map()
-        head, sizes = pickle.loads(self._view[head_start:end])
-        arrays = []
-        for size in sizes:
-            arrays.append(bytearray(self._view[start : start + size]))
-            start += size
-        return pickle.loads(head, buffers=arrays)
+        spans = struct.iter_unpack("2q", self._view[start : start + 16 * count])
+        arrays = [self._view[first:last] for first, last in spans]
+        return pickle.loads(self._view[start + 16 * count : end], buffers=arrays)
 
     def _map(self) -> None:
         self._view = memoryview(mmap.mmap(self._memory, 0))
 
     def close(self) -> None:
-        self.pipe.close()
-        self._view.release()
+        self._view = memoryview(b"")
+        os.close(self.pipe)
         os.close(self._memory)

@@ -15,7 +15,8 @@ class Executor(ABC):
     def submit(self, jobs: Sequence[Job]) -> None: ...
 
     @abstractmethod
-    def collect(self) -> list[Result]: ...
+    def collect(self) -> Result:
+        """The results of the jobs submitted last, joined in order."""
 
     def process_ids(self) -> list[int]:
         """The processes that work for it on this machine."""
@@ -35,5 +36,5 @@ class InlineExecutor(Executor):
     def submit(self, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
 
-    def collect(self) -> list[Result]:
-        return [self._play(job) for job in self._jobs]
+    def collect(self) -> Result:
+        return Result.join([self._play(job) for job in self._jobs])

@@ -5,8 +5,9 @@ import numpy as np
 from mahrl.arrays import Array, Doubles, Ints
 from mahrl.compiled import kernel
 from mahrl.domains.base import Domain
-from mahrl.jobs import Job, Result, join_columns
+from mahrl.jobs import Job, Result
 from mahrl.policies.base import Policy
+from mahrl.rollout.tape import Tape
 
 
 def roll_out(job: Job, policy: Policy, domain: Domain) -> Result:
@@ -15,25 +16,24 @@ def roll_out(job: Job, policy: Policy, domain: Domain) -> Result:
     policy.start(job)
     returns, discounted = np.zeros(domain.rewards.shape), np.zeros(domain.rewards.shape)
     lengths = np.zeros(len(returns), np.int64)
-    live, taped = np.arange(len(returns)), np.flatnonzero(recorded)
-    tape: list[dict[str, Array]] = []
+    before = np.empty_like(domain.observations)
+    tape = Tape(_transition(before, policy, domain), recorded) if recorded.any() else None
     time = 0
-    while len(live):
+    while len(live := domain.live):
         actions = policy.act(domain, live, time)
-        if len(taped):
-            before = domain.observations.take(taped, axis=0)
-        going_on = domain.step(actions, live)
+        if tape:
+            before[:] = domain.observations
+        domain.step(actions)
         _tally(domain.rewards, job.gamma**time, live, returns, discounted, lengths)
-        if len(taped):
-            tape.append({"episode": taped, "observations": before} | _record(policy, domain, taped))
-            if len(going_on) < len(live):
-                taped = going_on[recorded[going_on]]
-        live, time = going_on, time + 1
-    return Result(returns, discounted, lengths, domain.metrics(), join_columns(tape))
+        if tape:
+            tape.record(live)
+        time += 1
+    return Result(returns, discounted, lengths, domain.metrics(), tape.columns() if tape else {})
 
 
-def _record(policy: Policy, domain: Domain, episodes: Ints) -> dict[str, Array]:
-    columns: dict[str, Array] = {
+def _transition(observations: Array, policy: Policy, domain: Domain) -> dict[str, Array]:
+    return {
+        "observations": observations,
         "actions": policy.actions,
         "rewards": domain.rewards,
         "skill_rewards": domain.skill_rewards,
@@ -42,7 +42,6 @@ def _record(policy: Policy, domain: Domain, episodes: Ints) -> dict[str, Array]:
         "truncated": domain.truncated,
         **policy.decisions(),
     }
-    return {name: column.take(episodes, axis=0) for name, column in columns.items()}
 
 
 @kernel
@@ -55,7 +54,7 @@ def _tally(
     lengths: Ints,
 ) -> None:
     for episode in live:
-        lengths[episode] += 1
-        for agent in range(rewards.shape[1]):
-            returns[episode, agent] += rewards[episode, agent]
-            discounted[episode, agent] += weight * rewards[episode, agent]
+        lengths[np.uint64(episode)] += 1
+    for i, reward in enumerate(rewards.reshape(-1)):
+        returns.flat[i] += reward
+        discounted.flat[i] += weight * reward

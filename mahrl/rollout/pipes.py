@@ -106,17 +106,18 @@ class PipeExecutor(Executor):
         for first, worker in enumerate(self._workers[: len(jobs)]):
             worker.give(range(first, len(jobs), len(self._workers)), jobs)
 
-    def collect(self) -> list[Result]:
+    def collect(self) -> Result:
         results: dict[int, Result] = {}
         failures: Counter[int] = Counter()
         while busy := [worker for worker in self._workers if worker.owed]:
             speaking = _wait(busy)
             for worker in busy:
-                if worker.inbox.pipe.fileno() in speaking:
+                if worker.inbox.pipe in speaking:
                     self._hear(worker, results, failures)
                 elif time.monotonic() >= worker.deadline:
                     self._replace(worker, failures, hung=True)
-        return [results[number] for number in range(len(self._jobs))]
+        # Joining copies the results out of the shared memory, before any worker reuses it.
+        return Result.join([results[number] for number in range(len(self._jobs))])
 
     def _hear(self, worker: _Worker, results: dict[int, Result], failures: Counter[int]) -> None:
         try:

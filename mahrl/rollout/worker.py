@@ -1,5 +1,6 @@
 """A worker process: `python -m mahrl.rollout.worker`, started by `pipes.py`."""
 
+import contextlib
 import ctypes
 import faulthandler
 import os
@@ -30,6 +31,9 @@ def main(parent: int, last_words: int, *descriptors: int) -> None:
     # A closed pipe ends only an idle worker; this also ends one that hangs.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        # Otherwise a waking worker pushes the main process off its core before the others are fed.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     if os.getppid() != parent:
         return
     faulthandler.enable(last_words)

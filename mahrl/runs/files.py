@@ -64,6 +64,8 @@ def write_state(path: Path, kind: str, state: State, backup: Path | None = None)
     def without_arrays(value: Any, where: str) -> Any:
         if isinstance(value, dict):
             return {key: without_arrays(inner, f"{where}/{key}") for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [without_arrays(inner, f"{where}/{i}") for i, inner in enumerate(value)]
         if not isinstance(value, np.ndarray):
             return value
         if value.dtype.kind == "f" and not np.isfinite(value).all():
