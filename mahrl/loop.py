@@ -102,9 +102,9 @@ class Loop:
         result = self.executor.collect()
         if not np.isfinite(result.returns).all():
             episode, agent = np.argwhere(~np.isfinite(result.returns))[0]
+            name, value = self.config.spec.agents[agent], result.returns[episode, agent]
             raise RunError(
-                f"non-finite fitness: {self.config.domain.id} gave {self.config.spec.agents[agent]} "
-                f"a return of {result.returns[episode, agent]}"
+                f"non-finite fitness: {name}'s return in {self.config.domain.id} is {value}"
             )
         return result
 

@@ -15,7 +15,7 @@ _STREAM_SHIFT = 60
 @functools.lru_cache
 def _origin(seed: int, stream: str) -> int:
     hashed = int.from_bytes(hashlib.sha256(f"{seed} {stream}".encode()).digest())
-    return (_STREAMS.index(stream) << _STREAM_SHIFT) + hashed % 2 ** (_STREAM_SHIFT - 1)
+    return (_STREAMS.index(stream) << _STREAM_SHIFT) + hashed % (1 << _STREAM_SHIFT - 1)
 
 
 def episode_seeds(seed: int, stream: str, first: int, count: int) -> Seeds:

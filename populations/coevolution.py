@@ -26,6 +26,8 @@ class Coevolution(Optimizer):
     Under a sparse reward, teams of strangers almost never score. So until some team does better
     than another, agents of a type share their genomes, play beside their own copies, and are
     redrawn every generation. After that the populations are founded, and each goes its own way.
+
+    The champion is the latest generation's team whose members have the best lineage scores.
     """
 
     def __init__(
@@ -40,6 +42,11 @@ class Coevolution(Optimizer):
         self._behaviour = behaviour
         self.founded = False
         self.populations = Populations(self._ancestors(rng), network, settings.evolution)
+        self._champions = self.populations.genomes[:, 0].copy()
+        self._kin = round(settings.kin * settings.population)
+        _, self._first_of_kind, self._kind = np.unique(
+            spec.kinds, return_index=True, return_inverse=True
+        )
 
     def _ancestors(self, rng: Generator) -> Floats:
         kinds, count = self._spec.kinds, self._settings.population
@@ -48,22 +55,30 @@ class Coevolution(Optimizer):
 
     def ask(self, rng: Generator) -> Parameters:
         agents = len(self._spec.agents)
-        shape = self._settings.population, agents, self._settings.evals
-        self.teams = teams.shuffled(*shape, rng) if self.founded else teams.aligned(*shape)
+        members, evals = self._settings.population, self._settings.evals
+        self.teams = teams.shuffled(
+            members, agents, evals, self._kin if self.founded else members, rng
+        )
         return {"members": self.populations.genomes[np.arange(agents), self.teams]}
 
     def tell(self, result: Result, rng: Generator) -> None:
         settings, populations = self._settings, self.populations
         returns = np.array([result.returns, result.discounted])
         scores = returns.reshape(2, len(self.teams), -1).mean(axis=2).T
-        populations.score(
-            teams.member_fitness(self.teams, scores, settings.evals, settings.fitness)
-        )
+        fitness = teams.member_fitness(self.teams, scores, settings.evals, settings.fitness)
+        agents = np.arange(len(fitness))
+        standing = populations.score(fitness)[agents, self.teams].sum(axis=1)
+        best = self.teams[np.lexsort(standing.T[::-1])[-1]]
+        self._champions = populations.genomes[agents, best]
+
         self.founded = self.founded or bool((scores != scores[0]).any())
-        if self.founded:
-            populations.breed(rng, self._probe(result, rng) if settings.evolution.anchors else None)
-        else:
+        if not self.founded:
             populations.restart(self._ancestors(rng))
+            return
+        populations.breed(rng, self._probe(result, rng) if settings.evolution.anchors else None)
+        if self._kin:  # any agent of a type may lead, so that what it found alone is tried by all
+            leaders = self._first_of_kind + rng.integers(np.bincount(self._kind))
+            populations.imitate(leaders[self._kind], self._kin)
 
     def _probe(self, result: Result, rng: Generator) -> Floats:
         seen = result.transitions["observations"]
@@ -71,7 +86,7 @@ class Coevolution(Optimizer):
         return np.stack(list(map(self._behaviour, self.populations.genomes, probes)))
 
     def champion(self) -> Parameters:
-        return {"members": self.populations.champions[None].copy()}
+        return {"members": self._champions[None].copy()}
 
     def metrics(self) -> Metrics:
         return {
@@ -81,7 +96,7 @@ class Coevolution(Optimizer):
         }
 
     def learned(self) -> Parameters:
-        return {"genomes": self.populations.genomes, "champions": self.populations.champions}
+        return {"genomes": self.populations.genomes, "champions": self._champions}
 
     def set_learned(self, learned: Parameters) -> None:
         for name, array in self.learned().items():

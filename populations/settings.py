@@ -22,6 +22,9 @@ class SSNESettings(Settings):
     mutated_share: Share = key(0.05, "The most of each layer's weights that a mutation changes.")
     mutation_scale: Amount = key(0.1, "The usual noise on a weight w is this times abs(w).")
     noise: Literal["gaussian", "laplace", "uniform"] = key("gaussian", "The shape of that noise.")
+    output_shift: Amount = key(
+        0.3, "A mutation also moves one output's bias by noise of this scale, to change a ranking."
+    )
     clamp: Positive = key(1e6, "No mutation takes a weight's size past this.")
     extinction: Share = key(0.005, "The chance of an extinction event in a generation.")
     extinction_magnitude: Share = key(0.5, "The chance that the event redraws each offspring.")
@@ -44,6 +47,10 @@ class CoevolutionSettings(Settings):
     hidden: Widths = key((32, 32), "The hidden layers of the evolved networks.")
     layer_norm: bool = key(False, "Standardise each hidden layer of the evolved networks.")
     evals: Count = key(1, "How many teams each member plays in, in a generation.")
+    kin: Share = key(
+        0.0,
+        "The share of teams in which all agents of a type have one genome; the rest are shuffled.",
+    )
     fitness: Literal["max", "mean", "min"] = key(
         "max", "How the returns of a member's `evals` teams make its fitness; `max` is leniency."
     )

@@ -6,7 +6,7 @@ import numpy as np
 from deap import tools
 from numpy.random import Generator
 
-from mahrl.arrays import Doubles, Floats, Metrics, State
+from mahrl.arrays import Doubles, Floats, Ints, Metrics, State
 from mahrl.networks.dense import Dense
 from mahrl.populations import selection
 from mahrl.populations.selection import Member
@@ -37,7 +37,6 @@ class Populations:
 
     def __init__(self, genomes: Floats, network: Dense, settings: SSNESettings) -> None:
         self.genomes, self._network, self._settings = genomes, network, settings
-        self.champions = genomes[:, 0].copy()
         self.lines = np.zeros((LINE_LENGTH, *genomes.shape[:2], 2))  # the latest fitness first
         self.line_lengths = np.zeros((*genomes.shape[:2], 1), np.int64)
         self.halls = [tools.HallOfFame(settings.hall_of_fame, _same_genome) for _ in genomes]
@@ -53,22 +52,22 @@ class Populations:
         past = np.where(lengths, self.lines.sum(axis=0) / np.maximum(lengths, 1), fitness)
         return LINE_WEIGHT * past + (1 - LINE_WEIGHT) * fitness
 
-    def score(self, fitness: Doubles) -> None:
-        """Take this generation's fitness [populations, members, 2]."""
-        rows = range(fitness.shape[1])
-        scores = zip(fitness.tolist(), self.lineage_scores(fitness).tolist(), strict=True)
+    def score(self, fitness: Doubles) -> Doubles:
+        """Take this generation's fitness [populations, members, 2]; return the lineage scores."""
+        rows, lineage = range(fitness.shape[1]), self.lineage_scores(fitness)
+        scores = zip(fitness.tolist(), lineage.tolist(), strict=True)
         self._members = [list(map(Member._make, zip(rows, *both, strict=True))) for both in scores]
         self.lines[1:] = self.lines[:-1]
         self.lines[0] = fitness
         self.line_lengths = np.minimum(self.line_lengths + 1, LINE_LENGTH)
         for i, (members, hall) in enumerate(zip(self._members, self.halls, strict=True)):
             [best] = tools.selBest(members, 1, "lineage")
-            self.champions[i] = self.genomes[i, best.row]
             if hall.maxsize:
-                hall.update([Famous(best.lineage, self.champions[i])])
+                hall.update([Famous(best.lineage, self.genomes[i, best.row])])
+        return lineage
 
     def breed(self, rng: Generator, behaviour: Floats | None = None) -> None:
-        """Replace all but elites and anchors. Anchors need behaviour [populations, members, ...]."""
+        """Replace all but elites and anchors, which need behaviour [populations, members, ...]."""
         settings, replaced, parents = self._settings, [], []
         with selection.seeded_like(rng):
             for i, members in enumerate(self._members):
@@ -86,13 +85,21 @@ class Populations:
         self.lines[:, each, rows] = self.lines[:, each, origins]
         self.line_lengths[each, rows] = self.line_lengths[each, origins]
 
-        for i in np.flatnonzero(rng.random(len(rows)) < settings.extinction):
+        for i in np.flatnonzero(rng.random(len(rows)) < settings.extinction).tolist():
             lost = rows[i, rng.random(rows.shape[1]) < settings.extinction_magnitude]
             newcomers = self._network.draw(len(lost), rng)
             for newcomer, famous in zip(newcomers[: len(lost) // 2], self.halls[i], strict=False):
                 newcomer[:] = famous.genome
             self.genomes[i, lost], self.lines[:, i, lost] = newcomers, 0
             self.line_lengths[i, lost] = 0
+
+    def imitate(self, leaders: Ints, rows: int) -> None:
+        """Give each population the first `rows` members of population `leaders[i]`."""
+        for i, leader in enumerate(leaders.tolist()):
+            if leader != i:
+                self.genomes[i, :rows] = self.genomes[leader, :rows]
+        self.lines[:, :, :rows] = self.lines[:, leaders, :rows]
+        self.line_lengths[:, :rows] = self.line_lengths[leaders, :rows]
 
     def restart(self, genomes: Floats) -> None:
         """Replace everyone with strangers, who have no past."""

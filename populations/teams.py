@@ -10,15 +10,15 @@ from mahrl.arrays import Doubles, Ints
 Reduction = Literal["max", "mean", "min"]
 
 
-def aligned(members: int, populations: int, evals: int) -> Ints:
-    """[evals * members, populations] Each team takes the same row of every population."""
-    return np.tile(np.arange(members)[:, None], (evals, populations))
+def shuffled(members: int, populations: int, evals: int, aligned: int, rng: Generator) -> Ints:
+    """[evals * members, populations] Random teams, with each member in `evals` of them.
 
-
-def shuffled(members: int, populations: int, evals: int, rng: Generator) -> Ints:
-    """[evals * members, populations] Random teams, with each member in `evals` of them."""
-    rounds = aligned(members, populations, evals).reshape(evals, members, populations)
-    return rng.permuted(rounds, axis=1).reshape(-1, populations)
+    The first `aligned` rows are not shuffled: each plays with the same row of every population.
+    """
+    rounds = np.empty((evals, members, populations), np.int64)
+    rounds[:] = np.arange(members)[:, None]
+    rounds[:, aligned:] = rng.permuted(rounds[:, aligned:], axis=1)
+    return rounds.reshape(-1, populations)
 
 
 def member_fitness(teams: Ints, scores: Doubles, evals: int, reduction: Reduction) -> Doubles:

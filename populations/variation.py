@@ -12,13 +12,14 @@ LEAP_CHANCE, REDRAW_CHANCE = 0.05, 0.05  # for each mutated weight
 LEAP_FACTOR = 100  # a leap's noise over the usual noise
 GAUSSIAN, LAPLACE, UNIFORM = range(3)
 
-Mutation = tuple[float, float, int, float]  # share, scale, noise, clamp
+Mutation = tuple[float, float, float, int, float]  # share, scale, shift, noise, clamp
 
 
 def vary(genomes: Floats, network: Dense, settings: SSNESettings, rng: Generator) -> None:
     """Turn copies of the chosen parents [populations, members, size] into offspring."""
     noise = ("gaussian", "laplace", "uniform").index(settings.noise)
-    mutation = (settings.mutated_share, settings.mutation_scale, noise, settings.clamp)
+    sizes = (settings.mutated_share, settings.mutation_scale, settings.output_shift)
+    mutation = (*sizes, noise, settings.clamp)
     chances = (settings.blend, settings.crossover, settings.mutation)
     _vary(genomes, np.array(network.widths), chances, mutation, rng)
 
@@ -69,7 +70,7 @@ def _swap_neurons(first: Floats, second: Floats, widths: Ints, rng: Generator) -
 @subkernel
 def _mutate(genome: Floats, widths: Ints, mutation: Mutation, rng: Generator) -> None:
     """Change from one weight up to a share of each layer: most by noise, a few by a redraw."""
-    (share, scale, noise, clamp), start = mutation, 0
+    (share, scale, shift, noise, clamp), start = mutation, 0
     for layer in range(len(widths) - 1):
         size = (widths[layer] + 1) * widths[layer + 1]
         for _ in range(1 + int(rng.random() * int(share * size))):
@@ -81,6 +82,9 @@ def _mutate(genome: Floats, widths: Ints, mutation: Mutation, rng: Generator) ->
                 weight = genome[i] + leap * scale * abs(genome[i]) * _noise(noise, rng)
             genome[i] = min(max(weight, -clamp), clamp)
         start += size
+    if shift:
+        i = len(genome) - 1 - int(rng.random() * widths[-1])
+        genome[i] = min(max(genome[i] + shift * _noise(noise, rng), -clamp), clamp)
 
 
 @subkernel

@@ -21,13 +21,15 @@ import jaxmarl  # noqa: E402
 
 TEAMS, EPISODES, STEPS, AGENTS = 40, 10, 70, 2
 
+HIDDEN, SECONDS, FORM = json.loads(sys.argv[1]), float(sys.argv[2]), sys.argv[3]
+
+# "stock" keeps the env's default three landmarks and its `step`. "trimmed" is the fastest form we
+# found: two landmarks, for the rover's 12 inputs, and `step_env`, which skips the automatic reset.
+world = {"num_landmarks": 2} if FORM == "trimmed" else {}
 env = jaxmarl.make(
-    "MPE_simple_spread_v3",
-    num_agents=AGENTS,
-    num_landmarks=2,
-    action_type="Continuous",
-    max_steps=STEPS,
+    "MPE_simple_spread_v3", num_agents=AGENTS, action_type="Continuous", max_steps=STEPS, **world
 )
+advance = env.step_env if FORM == "trimmed" else env.step
 
 
 def act(layers, x):
@@ -41,8 +43,7 @@ def episode(team, key):
     def step(carry, key):
         observations, state = carry
         actions = {name: act(team[name], observations[name]) for name in env.agents}
-        # step_env leaves out the automatic reset, which this work does not need.
-        observations, state, rewards, _, _ = env.step_env(key, state, actions)
+        observations, state, rewards, _, _ = advance(key, state, actions)
         return (observations, state), rewards[env.agents[0]]
 
     _, rewards = jax.lax.scan(step, env.reset(key), jax.random.split(key, STEPS))
@@ -85,4 +86,4 @@ def main(hidden, seconds):
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), float(sys.argv[2]))
+    main(HIDDEN, SECONDS)

@@ -220,7 +220,7 @@ def _serve(
     work: Floats,
     count: int,
 ) -> None:
-    """Set work[0] to 1 where the POI is due and its coupling `needs` has been met for long enough."""
+    """Set work[0] to 1 where the POI is due and its coupling `needs` has held long enough."""
     agents, hold = len(things) - status.shape[1], rules.hold
     served, present, due = work[0], work[1], work[2]
     for i in range(count):

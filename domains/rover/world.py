@@ -140,7 +140,7 @@ class Rover(Domain):
         noise.perturb(self.observations, self._seeds, 2 * self._time + 1, scales, live, 0.0, np.inf)
 
     def survey(self) -> tuple[Array, Array, Flags]:
-        """Points and headings [episodes, things] as x + iy; which POIs are complete [episodes, *]."""
+        """Points and headings [episodes, things] as x + iy; complete POIs [episodes, POIs]."""
         columns = self._episodes.argsort()
         x, y, heading_x, heading_y = self._places[..., columns].transpose(0, 2, 1)
         return x + 1j * y, heading_x + 1j * heading_y, self._status[COMPLETE].T[columns] > 0

@@ -150,9 +150,10 @@ class Merged:
         for section, settings in self._classes.items():
             everywhere += [name for name, _ in dotted_keys(settings, f"{section}.")]
         elsewhere = [name for name in everywhere if name.endswith(f".{key.lower()}")]
-        if elsewhere:
+        match = nearest(key, siblings)
+        if elsewhere and not (match and match.startswith(key.lower())):
             return f"did you mean {' or '.join(map(repr, elsewhere))}?"
-        if match := nearest(key, siblings):
+        if match:
             return f"did you mean {'.'.join([*at, match])!r}?"
         return suggest(key, siblings)
 

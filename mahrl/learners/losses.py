@@ -12,3 +12,8 @@ def smoothed_action(action: Tensor, normal: Tensor, scale: float, limit: float) 
 def clipped_double_q_target(reward_t: Tensor, discount_t: Tensor, q_t: Tensor) -> Tensor:
     """[...] from q_t [critics, ...]: bootstraps from the least hopeful critic."""
     return torch.addcmul(reward_t, discount_t, q_t.amin(dim=0))
+
+
+def actor_loss(q: Tensor, drive: Tensor, penalty: float) -> Tensor:
+    """Summed over learners, from q [..., rows, 1] and the actions before tanh [..., rows, *]."""
+    return (penalty * drive.square().sum() - q.sum()) / q.shape[-2]

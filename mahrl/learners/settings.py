@@ -19,6 +19,9 @@ class TD3Settings(Settings):
     tau: Share = key(0.02, "How far the target networks move at each actor update.")
     target_noise: Amount = key(0.2, "Standard deviation of the noise on target actions.")
     target_noise_clip: Amount = key(0.4, "The largest size of that noise.")
+    saturation_penalty: Amount = key(
+        0.01, "The cost of the actor's squared outputs before tanh, where it could otherwise stick."
+    )
     actor_every: Count = key(2, "Critic updates for each actor update.")
 
     def actor(self, inputs: int, actions: int) -> Dense:
@@ -40,7 +43,7 @@ class SkillSettings(TD3Settings):
     buffer: Count = key(50_000, "Frames that the replay buffer holds.")
     reward_scale: Positive = key(1.0, "Skill rewards are multiplied by this.")
     first_updates: Whole = key(600, "Extra updates, made as soon as the buffer has data.")
-    updates_per_frame: Amount = key(0.001, "Updates for each training frame.")
+    updates_per_frame: Amount = key(0.0005, "Updates for each training frame.")
 
     def sets(self, spec: Spec) -> tuple[list[str], Ints]:
         """The prefix for each set's skill names, and [agents] the set that each agent uses."""

@@ -102,7 +102,7 @@ class SkillLearners(Optimizer):
     def _measure_use(self, transitions: dict[str, Array]) -> Metrics:
         """Each agent's share of steps on each skill, and each skill's return.
 
-        That is its own reward, summed over the steps it acted in an episode of an agent that used it.
+        A return is the skill's own reward over the steps that one agent used it in one episode.
         """
         agents, skills, learners = self._spec.agents, self._spec.skills, len(self.names)
         frame, agent = np.nonzero(transitions["skill"] >= 0)

@@ -66,11 +66,10 @@ class TD3:
 
         if self._critic_adam.steps % settings.actor_every == 0:
             actors, first_critics = self.actors.detach().requires_grad_(), self.critics[: len(q[0])]
-            value = self._q(
-                first_critics, batch.observations, self._act(actors, batch.observations)
-            )
-            slope = torch.full_like(value, -1 / value.shape[2])
-            self._actor_adam.step(*torch.autograd.grad(value, actors, slope))
+            drive = forward(self._actor, actors, batch.observations)
+            value = self._q(first_critics, batch.observations, drive.tanh())
+            loss = losses.actor_loss(value, drive, settings.saturation_penalty)
+            self._actor_adam.step(*torch.autograd.grad(loss, actors))
             self.target_actors.lerp_(self.actors, settings.tau)
             self.target_critics.lerp_(self.critics, settings.tau)
         return q.detach(), errors

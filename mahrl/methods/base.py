@@ -37,7 +37,14 @@ class Plan:
         worlds = episode_seeds(seed, "train", generation * self.episodes, self.episodes)
         actions = ~episode_seeds(seed, "train", generation * recorded.size, recorded.size)
         seeds, action_seeds = worlds[None].repeat(self.teams, 0), actions.reshape(recorded.shape)
-        return Job(parameters, seeds, action_seeds, recorded * self.noise, recorded, self.gamma)
+        return Job(
+            parameters,
+            seeds,
+            action_seeds,
+            np.where(recorded, self.noise, 0.0),
+            recorded,
+            self.gamma,
+        )
 
 
 class Method(Settings, ABC):

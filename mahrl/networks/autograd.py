@@ -31,16 +31,17 @@ def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
 class _Kernels(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, inputs: Tensor, widths: Any) -> Tensor:
-        arrays = weights.numpy(force=True), widths
-        outputs, traces = forward_stacked(*arrays, inputs.numpy(force=True))
-        ctx.arrays, ctx.stacks = (*arrays, traces), len(inputs)
+        ctx.weights, ctx.widths, ctx.stacks = weights.numpy(force=True), widths, len(inputs)
+        outputs, ctx.traces = forward_stacked(ctx.weights, widths, inputs.numpy(force=True))
         return torch.from_numpy(outputs)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         for_weights, for_inputs, _ = ctx.needs_input_grad
         above = gradients[0].contiguous().numpy()
-        weights, inputs = backward_stacked(*ctx.arrays, above, for_weights, for_inputs)
+        weights, inputs = backward_stacked(
+            ctx.weights, ctx.widths, ctx.traces, above, for_weights, for_inputs
+        )
         if for_inputs and len(inputs) > ctx.stacks:
             inputs = inputs.reshape(-1, ctx.stacks, *inputs.shape[1:]).sum(axis=0)
         return (

@@ -51,7 +51,7 @@ class _TileWriter:
                             self._version(rows, wide)
 
     def _version(self, rows: int, wide: bool) -> None:
-        """A wide tile is two whole vectors across; a narrow one is one vector, read under a mask."""
+        """A wide tile is two whole vectors across; a narrow one is one, read under a mask."""
         builder = self.builder
         out, left, right, bias = self.matrices
         lanes = ir.VectorType(_LANE, LANES)(list(range(LANES)))
@@ -81,7 +81,7 @@ class _TileWriter:
                 builder.store(value, address, align=4)
 
     def _forbid_unrolling(self, back_branch: Any) -> None:
-        """Unrolled, the tile runs out of address registers, and takes long to compile."""
+        """Unrolled, the tile runs out of address registers."""
         module = self.builder.module
         hint = module.add_metadata(["llvm.loop.unroll.disable"])
         loop = ir.MDValue(module, [], name=str(len(module.metadata)))

@@ -35,7 +35,7 @@ class Trainer:
             self._test_due = checkpoint["test_due"]
             self._started -= checkpoint["seconds"]
         for frames in run.team_frames():
-            if frames > loop.counters.frames:
+            if frames >= loop.counters.frames:
                 run.team_file(frames).unlink()
         self._log = MetricsLog(run, checkpoint["log"] if checkpoint else None)
         self._summary = self._summarise("interrupted")
@@ -88,7 +88,8 @@ class Trainer:
         budget, counters = self._config.budget, self._loop.counters
         if budget.frames and counters.frames + self._config.round_frames > budget.frames:
             return True
-        if None not in (budget.score, counters.kept_score) and counters.kept_score >= budget.score:
+        score = counters.kept_score
+        if score is not None and budget.score is not None and score >= budget.score:
             return True
         return (self._done() or 0) >= 1
 

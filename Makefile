@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint types docs
+
+demo: $(VENV)/installed
+	$(BIN)/mahrl run configs/rover_2uav.yaml
+
+test: lint types
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow setuptools' package-dir, so it reads the package through links.
+types: $(VENV)/installed-dev
+	rm -rf build/types && mkdir -p build/types/mahrl
+	cd build/types/mahrl && ln -s ../../../mahrl/* ../../../configs ../../../domains ../../../populations .
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p mahrl
+
+docs: $(VENV)/installed
+	$(BIN)/python -m mahrl.config.reference > docs/config-reference.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/installed

@@ -1,0 +1,60 @@
+"""What the benchmarks share: peers' venvs, whole-process timing and tables."""
+
+import json
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).parent
+PEERS = {"jaxmarl": ["jaxmarl==0.2.0"]}
+
+
+def peer_python(name: str) -> Path:
+    """The interpreter of a peer's own venv, which is built on first use."""
+    folder = HERE / ".venvs" / name
+    python, ready = folder / "bin" / "python", folder / "ready"
+    if not ready.exists():
+        venv.create(folder, with_pip=True)
+        for requirement in PEERS[name]:
+            subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
+        ready.touch()
+    return python
+
+
+def run_peer(name: str, script: str, *arguments: object) -> dict[str, float]:
+    """The JSON on the last line that a script in peers/ prints."""
+    command = [peer_python(name), HERE / "peers" / script, *map(str, arguments)]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def run_mahrl(*arguments: object, env: dict[str, str] | None = None) -> tuple[dict, float, float]:
+    """`mahrl ARGUMENTS --json`: its output, its seconds, and its processes' peak resident MB."""
+    command = [sys.executable, "-P", "-m", "mahrl", *map(str, arguments), "--json"]
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+        while True:
+            try:
+                output, _ = process.communicate(timeout=0.25)
+                break
+            except subprocess.TimeoutExpired:
+                peak = max(peak, _resident(process))
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} failed")
+    return json.loads(output), time.perf_counter() - start, peak / 1e6
+
+
+def _resident(process: psutil.Process) -> int:
+    try:
+        return sum(each.memory_info().rss for each in [process, *process.children()])
+    except psutil.NoSuchProcess:
+        return 0
+
+
+def print_table(header: list[str], rows: list[list[object]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(map(str, row))} |")

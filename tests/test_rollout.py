@@ -1,0 +1,110 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import SMALL, configure
+
+import mahrl
+from mahrl.jobs import Job, Result
+from mahrl.methods.base import Plan
+from mahrl.rollout.channel import Channel, nameless_file
+from mahrl.rollout.lockstep import roll_out
+from mahrl.seeds import episode_seeds
+
+
+def first_job(*overrides):
+    config, rng = configure(SMALL, *overrides), np.random.default_rng(0)
+    parameters = {}
+    for optimizer in config.method.optimizers(config.spec, rng, "cpu").values():
+        parameters |= optimizer.ask(rng)
+    job = config.method.plan().job(parameters, config.seed, 0)
+    return job, config.method.policy(config.spec), config.domain.build()
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(st.integers(1, 30), st.integers(1, 700), st.integers(1, 600), st.integers(1, 30_000))
+def test_a_split_keeps_every_episode_in_order_with_its_team(teams, episodes, agents, size):
+    members = np.arange(teams, dtype=np.float32)[:, None].repeat(size, axis=1)
+    job = Plan(teams, episodes).job({"members": members}, 1, 0)
+    parts = job.split(agents)
+    assert np.concatenate([part.action_seeds.flat for part in parts]).tolist() == list(
+        job.action_seeds.flat
+    )
+    owners = [part.parameters["members"][:, 0].repeat(part.seeds.shape[1]) for part in parts]
+    assert np.concatenate(owners).tolist() == np.arange(teams).repeat(episodes).tolist()
+
+
+def test_teams_share_worlds_but_generations_streams_and_runs_do_not():
+    first, second = (Plan(3, 4).job({}, 1, generation).seeds for generation in (0, 1))
+    assert (first == first[0]).all()
+    streams = [episode_seeds(s, name, 0, 1000) for s in (1, 2) for name in ("validation", "test")]
+    seeds = np.concatenate([first[0], second[0], *streams])
+    assert len(set(seeds.tolist())) == len(seeds)
+
+
+def test_an_episode_plays_the_same_in_any_batch():
+    job, policy, domain = first_job("domain.action_noise=0.2", "domain.sensor.noise=0.1")
+    whole = roll_out(job, policy, domain)
+    pieces = Result.join([roll_out(part, policy, domain) for part in job.split(agents=100)])
+    np.testing.assert_array_equal(whole.discounted, pieces.discounted)
+    assert len(set(whole.lengths.tolist())) > 3
+
+
+def test_recorded_transitions_replay_in_the_pettingzoo_env():
+    job, policy, domain = first_job("domain.steps=40")
+    result = roll_out(job, policy, domain)
+    tape, recorded = result.transitions, np.flatnonzero(job.recorded)
+    assert set(tape["episode"]) == set(recorded)
+    env = mahrl.make("rover", **SMALL["domain"] | {"steps": 40})
+    for episode in recorded:
+        seen, _ = env.reset(seed=int(job.seeds.flat[episode]))
+        paid = []
+        for row in np.flatnonzero(tape["episode"] == episode):
+            np.testing.assert_array_equal(tape["observations"][row], list(seen.values()))
+            seen, *rest, infos = env.step(dict(zip(env.agents, tape["actions"][row], strict=True)))
+            np.testing.assert_array_equal(tape["next_observations"][row], list(seen.values()))
+            for name, values in zip(("rewards", "terminated", "truncated"), rest, strict=True):
+                assert tape[name][row].tolist() == list(values.values())
+            assert tape["skill_rewards"][row, 1].tolist() == [
+                *infos["uav_1"]["skill_rewards"].values()
+            ]
+            paid.append(rest[0]["uav_0"])
+        assert not env.agents
+        assert (result.lengths[episode], result.returns[episode, 0]) == (len(paid), sum(paid))
+        discounted = sum(reward * job.gamma**time for time, reward in enumerate(paid))
+        assert result.discounted[episode, 0] == pytest.approx(discounted)
+    assert abs(tape["actions"]).max() <= 1
+
+
+def test_a_selector_picks_its_best_available_skill_or_stays_put():
+    config = configure("rover_2uav", "method.hidden=[]", "method.skills.hidden=[]")
+    policy = config.method.policy(config.spec)
+    members, skills = np.zeros((1, 2, 13, 6), np.float32), np.zeros((1, 6, 5, 2), np.float32)
+    members[..., -1, :] = [9, 0, 0, 5, 1, 0]  # go_to_A, then go_away_from_B, then go_to_uav
+    skills[0, :, -1, 0] = np.arctanh(np.arange(1, 7) / 10)
+    parameters = {"members": members.reshape(1, 2, -1), "skills": skills.reshape(1, 6, -1)}
+    policy.start(Job.greedy(parameters, np.arange(4, dtype=np.uint64)))
+
+    class Scene:
+        observations = np.full((4, 2, 3, 4), -1, np.float32)
+        observations[0], observations[1, :, (0, 2), 3], observations[2, :, 0, 1] = 0.5, 0.5, 0
+        observations = observations.reshape(4, 2, 12)
+
+    actions = policy.act(Scene, np.arange(4), 0)
+    np.testing.assert_allclose(actions[:, 1, 0], [0.1, 0.4, 0.5, 0], atol=1e-6)
+
+
+def test_a_channel_sends_bulk_through_memory_and_only_an_envelope_through_the_pipe():
+    (read, write), memory = os.pipe(), nameless_file()
+    sender, receiver = Channel(write, memory), Channel(read, os.dup(memory))
+    messages = [{"big": np.arange(size), "small": np.ones(2), "n": size} for size in (10**4, 10**6)]
+    for message in messages:
+        sender.send(message)  # would block for ever if the pipe had to hold it
+    sender.close()
+    for message in messages:
+        np.testing.assert_equal(receiver.receive(), message)
+    with pytest.raises(EOFError):
+        receiver.receive()
+    receiver.close()
