@@ -17,7 +17,8 @@ def forward(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
     """
     if not weights.is_cpu:
         return forward_in_torch(network, weights, inputs)
-    outputs: Tensor = _Kernels.apply(weights, inputs.contiguous(), np.array(network.widths))
+    widths, inputs = np.array(network.widths), inputs.contiguous()
+    outputs: Tensor = _Kernels.apply(weights, inputs, widths)  # type: ignore[no-untyped-call]
     return outputs
 
 
