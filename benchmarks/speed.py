@@ -14,6 +14,7 @@ from common import print_table, run_peer
 import mahrl
 from mahrl.config.resolve import resolve
 from mahrl.config.sources import read_layers
+from mahrl.context import Context
 from mahrl.runs.launch import open_executor
 
 SECONDS, ROUNDS = 3.0, 5
@@ -36,13 +37,13 @@ def rollouts(**method: object) -> float:
     """A first generation's jobs, sent to the workers and collected again and again."""
     resolved, rng = resolve(read_layers(config(**method))), np.random.default_rng(0)
     parameters = {}
-    for optimizer in resolved.method.optimizers(resolved.spec, rng, "cpu").values():
-        parameters |= optimizer.ask(rng)
-    plan = resolved.method.plan()
+    for optimizer in resolved.method.optimizers(resolved.spec, Context(rng)).values():
+        parameters |= optimizer.ask()
+    plan, batch = resolved.method.plan(), resolved.domain.batch_episodes(resolved.spec)
     with closing(open_executor(resolved)) as executor:
 
         def generation(number: int) -> int:
-            executor.submit(plan.job(parameters, 1, number).split(len(resolved.spec.agents)))
+            executor.submit(plan.job(parameters, 1, number).split(batch))
             return executor.collect().frames
 
         generation(0)

@@ -1,47 +1,69 @@
 """What a domain provides: a batch of episodes, stepped together on arrays."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
-from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
+import numpy as np
+
+from mahrl.arrays import Flags, Floats, Ints, Seeds
+from mahrl.jobs import Table
+from mahrl.scene import Scene
 from mahrl.schema import Settings, key
 from mahrl.spec import Spec
 
+ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core's cache
 
-class Domain(ABC):
-    """`reset` makes the arrays below, and `step` rewrites the rows of the live episodes."""
 
-    spec: Spec
-    live: Ints  # the episodes that have not ended, in any order
-    observations: Floats  # [episodes, agents, observation_size]
-    rewards: Doubles  # [episodes, agents]
-    terminated: Flags  # [episodes, agents]
-    truncated: Flags  # [episodes, agents]
-    skill_rewards: Floats  # [episodes, agents, skills]
+class Domain(Scene, ABC):
+    """Its arrays are made once for a batch and then rewritten in place."""
 
-    @abstractmethod
+    def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
+        """Make a batch in which nothing is live yet. Only `recorded` episodes need skill rewards.
+
+        A domain whose episodes may outlast `spec.steps` must truncate them at `most_steps`.
+        """
+        self.allocate(len(recorded))
+        shape = self.active.shape
+        self.recorded, self.seeds = recorded, np.zeros(len(recorded), np.uint64)
+        self.live: Ints = np.arange(0)  # in any order
+        # What the latest step gave.
+        self.acted, self.rewards = np.ones(shape, bool), np.zeros(shape)
+        self.terminated, self.truncated = np.zeros(shape, bool), np.zeros(shape, bool)
+        self.skill_rewards = np.zeros((*shape, len(self.spec.skills)), np.float32)
+        self.took_part = np.ones(shape, bool)  # at any time in the episode
+
+    def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
+        """Begin `episodes`, none of which is live. A subclass then fills their observations."""
+        self.seeds[episodes], self.times[episodes] = seeds, 0
+        self.terminated[episodes] = self.truncated[episodes] = False
+        self.live = np.concatenate([self.live, episodes])
+
     def reset(self, seeds: Seeds, recorded: Flags, options: dict[str, Any] | None = None) -> None:
-        """Start an episode for each seed. Only `recorded` ones need their skill rewards."""
+        """A new batch with every episode begun."""
+        self.prepare(recorded)
+        self.start(np.arange(len(seeds)), seeds, options)
 
     @abstractmethod
     def step(self, actions: Floats) -> None:
         """Step the live episodes by `actions` [episodes, agents, *]. Others get rewards of 0."""
 
-    @abstractmethod
-    def metrics(self) -> dict[str, Array]:
+    def metrics(self) -> Table:
         """Figures [episodes] about how each episode stands, with "success" if that has meaning."""
+        return {}
 
-    @abstractmethod
     def state(self) -> Floats:
         """[episodes, *] The whole world, for central critics."""
+        return self.observations.reshape(len(self.observations), -1).copy()
 
-    @abstractmethod
-    def script(self) -> Floats:
-        """[episodes, agents, action_size] What a fixed script that sees everything would do."""
+    def close(self) -> None:
+        """Release what it holds outside this process."""
 
 
 class DomainSettings(Settings, ABC):
     """A domain's keys. Its module stays light, so that a bad config is refused at once."""
+
+    # Its own defaults for keys of other sections, as {section: {key: value}}.
+    DEFAULTS: ClassVar[dict[str, dict[str, Any]]] = {}
 
     id: str = key(..., "The domain's name.")
 
@@ -51,6 +73,18 @@ class DomainSettings(Settings, ABC):
     @abstractmethod
     def build(self) -> Domain: ...
 
-    @abstractmethod
     def episode_bytes(self) -> int:
         """About how much memory one episode of a batch takes."""
+        return self.spec().frame_bytes
+
+    def batch_episodes(self, spec: Spec) -> int:
+        """The most episodes worth stepping together."""
+        return max(ROWS_IN_A_BATCH // len(spec.agents), 16)
+
+    def with_skills(self, rewards: str | None) -> "DomainSettings":
+        """The domain as a method that uses skills needs it; `rewards` names a function for more."""
+        if rewards is None:
+            return self
+        from mahrl.domains.external.settings import ExternalSettings
+
+        return ExternalSettings(**self.model_dump(mode="json")).with_skills(rewards)

@@ -9,6 +9,7 @@ from pettingzoo import ParallelEnv
 from mahrl.arrays import Floats
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError
+from mahrl.spaces import Space
 
 Infos = dict[str, dict[str, Any]]
 
@@ -26,15 +27,18 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         spec = self.domain.spec
         self.possible_agents = list(spec.agents)
         self.agents: list[str] = []
-        self.observation_spaces = {
-            name: Box(-1, np.inf, (spec.observation_size,)) for name in spec.agents
-        }
-        self.action_spaces = {name: Box(-1, 1, (spec.action_size,)) for name in spec.agents}
+        self.max_cycles = spec.steps
+        self.observation_spaces = dict(
+            zip(spec.agents, map(_box, spec.observation_spaces), strict=True)
+        )
+        self.action_spaces = dict(zip(spec.agents, map(_box, spec.action_spaces), strict=True))
+        middle, half = (np.array([each.scale[i] for each in spec.action_spaces]) for i in (0, 1))
+        self._units = (middle, half) if middle.any() or (half != 1).any() else None
         self._skills = [skill.name for skill in spec.skills]
         self._actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
         self._rng = np.random.default_rng()
         self.domain.reset(np.zeros(1, np.uint64), _RECORDED)
-        self.state_space = Box(0, np.inf, self.state().shape)
+        self.state_space = Box(-np.inf, np.inf, self.state().shape)
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]
@@ -64,7 +68,7 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         self._take(actions)
         domain.step(self._actions)
         infos: Infos = {
-            name: {"skill_rewards": dict(zip(self._skills, row, strict=False))}
+            name: {"skill_rewards": dict(zip(self._skills, row, strict=False))} if row else {}
             for name, row in zip(agents, domain.skill_rewards.tolist()[0], strict=False)
         }
         outputs = (
@@ -76,9 +80,9 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         )
         if not len(domain.live):
             metrics = {name: values.item() for name, values in domain.metrics().items()}
-            success = metrics.pop("success")
+            success = {"is_success": metrics.pop("success")} if "success" in metrics else {}
             for info in infos.values():
-                info.update(is_success=success, metrics=metrics.copy())
+                info.update(success, metrics=metrics.copy())
             self.agents = []
         return outputs
 
@@ -98,7 +102,14 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
                 raise InputError(
                     f"{name} needs an action of {size} numbers, not {given!r}"
                 ) from None
+        if self._units:
+            self._actions[0] = (self._actions[0] - self._units[0]) / self._units[1]
 
     def _observations(self) -> dict[str, Floats]:
         rows = self.domain.observations.copy()
         return {name: rows[0, i] for i, name in enumerate(self.agents)}
+
+
+def _box(space: Space) -> Box:
+    low, high = (bound.reshape(space.shape).astype(np.float32) for bound in space.scale[2:])
+    return Box(low, high)

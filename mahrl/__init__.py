@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mahrl.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
-    from mahrl.api import evaluate, load, make, resume, train
+    from mahrl.api import check, evaluate, load, make, resume, train
     from mahrl.runs.folder import Run
     from mahrl.runs.team import Team
 
@@ -17,6 +17,7 @@ __all__ = [
     "Run",
     "RunError",
     "Team",
+    "check",
     "evaluate",
     "load",
     "make",

@@ -1,24 +1,26 @@
 """The Python interface. Heavy imports wait until the input has been checked."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mahrl import scores
 from mahrl.config.resolve import resolve, resolve_domain, test_world
-from mahrl.config.schema import Config
+from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
-from mahrl.errors import InputError
+from mahrl.domains.external.settings import ExternalSettings
+from mahrl.errors import InputError, SettingError
 from mahrl.jobs import Job
+from mahrl.runs import code
+from mahrl.runs.changes import refuse_changes
 from mahrl.runs.folder import Location, Run
 from mahrl.runs.team import Team
 from mahrl.seeds import episode_seeds
 
 if TYPE_CHECKING:
-    from mahrl.domains.parallel_env import DomainEnv
+    from pettingzoo import ParallelEnv
 
-_MAY_CHANGE_ON_RESUME = ("budget", "workers", "executor", "device", "worker_timeout", "checkpoint")
 _MAY_CHANGE_FOR_EVAL = ("domain", "test", "seed", "workers", "executor", "worker_timeout")
 
 
@@ -45,31 +47,42 @@ def train(
 
     with launch.prepared(resolved) as loop:
         launch.inherit(loop)
-        described = f"{resolved.domain.id}_{resolved.method.id}"
+        described = f"{resolved.domain.id.rpartition(':')[2]}_{resolved.method.id}"
         run = Run.create(out, described if isinstance(config, Mapping) else Path(config).stem)
         with run.writing():
             run.refuse_if_taken()
-            launch.conduct(run, loop, None, quiet)
+            launch.conduct(run, loop, None, True, quiet)
     return run
 
 
-def resume(folder: Location, overrides: Iterable[str] = (), *, quiet: bool = False) -> Run:
-    """Continue a run from its checkpoint, to the result that it would have had unbroken."""
+def resume(
+    folder: Location,
+    overrides: Iterable[str] = (),
+    *,
+    trust: bool = False,
+    accept_changes: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Continue a run from its checkpoint, to the result that it would have had unbroken.
+
+    `trust` allows the code that someone else's run names; `accept_changes`, an edited plugin file.
+    """
     run = Run.existing(folder)
     with run.writing():
-        layers = read_layers(run.config_file)
-        config = resolve([*layers, override_layer(overrides)])
-        checkpoint = run.read_checkpoint()
-        begun = resolve(
-            [Layer.of("checkpoint", checkpoint["config"])] if checkpoint else layers, training=False
-        )
-        _refuse_changes(begun, config, _MAY_CHANGE_ON_RESUME, "when a run resumes")
+        with code.guard(run, trust):
+            layers = code.stored_layers(run, resuming=True, accept_changes=accept_changes)
+            config = resolve([*layers, override_layer(overrides)])
+            checkpoint = run.read_checkpoint()
+            begun = (
+                checkpoint["config"] if checkpoint else resolve(layers, training=False).as_tree()
+            )
+        refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
         from mahrl.runs import launch
 
         with launch.prepared(config) as loop:
             if checkpoint is None:
                 launch.inherit(loop)
-            launch.conduct(run, loop, checkpoint, quiet)
+            launch.conduct(run, loop, checkpoint, code.is_mine(run), quiet)
     return run
 
 
@@ -80,30 +93,50 @@ def evaluate(
     episodes: int | None = None,
     seed: int | None = None,
     at: int | str | None = None,
+    trust: bool = False,
+    accept_changes: bool = False,
 ) -> dict[str, Any]:
     """Score a run's team on held-out episodes; by default, those of the run's final test."""
     run = Run.existing(folder)
     team = Team.read(run, at)
-    stored = resolve(
-        [*read_layers(run.config_file), Layer.of("eval", {"workers": 0})], training=False
-    )
+    with code.guard(run, trust):
+        layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)
+        stored = resolve([*layers, Layer.of("eval", {"workers": 0})], training=False)
     tree = stored.as_tree() | {"domain": test_world(stored).model_dump(mode="json")}
     tree["test"]["domain"] = {}
     given = {"test.episodes": episodes, "seed": seed}
     options = Layer.of("eval", {key: value for key, value in given.items() if value is not None})
     layers = [Layer.of(str(run.config_file), tree), override_layer(overrides), options]
     config = resolve(layers, training=False)
-    _refuse_changes(stored, config, _MAY_CHANGE_FOR_EVAL, "for a team that is already trained")
+    refuse_changes(
+        stored.as_tree(), config, _MAY_CHANGE_FOR_EVAL, "for a team that is already trained"
+    )
     if reason := config.spec.mismatch(team.spec):
         raise InputError(f"domain: the team could not act in this world: {reason}")
     from mahrl.runs import launch
 
-    seeds = episode_seeds(config.seed, "test", 0, config.test.episodes)
-    with closing(
-        launch.open_executor(config.model_copy(update={"method": team.method}))
-    ) as executor:
-        executor.submit(Job.greedy(team.parameters, seeds, "test").split(len(team.spec.agents)))
+    job = Job.greedy(
+        team.parameters, episode_seeds(config.seed, "test", 0, config.test.episodes), "test"
+    )
+    as_trained = config.model_copy(update={"method": team.method})
+    with closing(launch.open_executor(as_trained, team.spec)) as executor:
+        executor.submit(job.split(config.worlds["test"].batch_episodes(team.spec)))
         return scores.report(executor.collect())
+
+
+def check(domain: str, overrides: Iterable[str] = (), *, timeout: float = 60) -> Iterator[str]:
+    """Play a domain at random, and yield a line for each finding. A fault raises RunError.
+
+    `overrides` set its keys, with or without `domain.` in front.
+    """
+    keys = [each if each.lower().startswith("domain.") else f"domain.{each}" for each in overrides]
+    settings = resolve_domain(
+        [Layer.of("check", {"domain.id": domain}).anchored(Path()), override_layer(keys)]
+    )
+    from mahrl.checkup import findings
+
+    with _as_input_error():
+        yield from findings(settings, timeout)
 
 
 def load(folder: Location, at: int | str | None = None) -> Team:
@@ -111,27 +144,22 @@ def load(folder: Location, at: int | str | None = None) -> Team:
     return Team.read(Run.existing(folder), at)
 
 
-def make(domain: str, **keys: Any) -> "DomainEnv":
+def make(domain: str, /, **keys: Any) -> "ParallelEnv":
     """A domain as a PettingZoo `ParallelEnv`. `keys` are those of a config's `domain` section."""
-    settings = resolve_domain([Layer.of("make", {"domain": {"id": domain} | keys})])
+    settings = resolve_domain(
+        [Layer.of("make", {"domain": {"id": domain} | keys}).anchored(Path())]
+    )
+    if isinstance(settings, ExternalSettings):
+        with _as_input_error("domain."):
+            return settings.open()
     from mahrl.domains.parallel_env import DomainEnv
 
     return DomainEnv(settings)
 
 
-def _refuse_changes(old: Config, new: Config, allowed: tuple[str, ...], when: str) -> None:
-    for section, before in old.as_tree().items():
-        path, after = [section], new.as_tree()[section]
-        if section in allowed or _same(before, after):
-            continue
-        while isinstance(before, dict) and isinstance(after, dict) and list(before) == list(after):
-            path.append(next(key for key in before if not _same(before[key], after[key])))
-            before, after = before[path[-1]], after[path[-1]]
-        raise InputError(
-            f"{'.'.join(path)}: cannot change {when}; only {', '.join(allowed)} can. "
-            "To train on under other settings, start a new run with init_from"
-        )
-
-
-def _same(one: Any, other: Any) -> bool:
-    return repr(one) == repr(other)  # the order of types matters, which == on dicts ignores
+@contextmanager
+def _as_input_error(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except SettingError as problem:
+        raise InputError(f"{prefix}{problem.key}: {problem.reason}") from None

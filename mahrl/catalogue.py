@@ -13,6 +13,14 @@ def catalogue() -> dict[str, dict[str, str]]:
         }
         for section, names in registry.CATALOGUE.items()
     }
+    groups["domains"] |= {
+        name: f"Installed: {point.value}" for name, point in registry.installed_domains().items()
+    }
+    groups["domains"] |= {
+        "gymnasium:NAME": "Any Gymnasium environment.",
+        "pettingzoo:NAME": "Any PettingZoo environment.",
+        "my_file.py:factory": "Your own; also my.module:factory.",
+    }
     groups["configs"] = {
         name: file.read_text("utf-8").splitlines()[0].removeprefix("# ")
         for name, file in shipped().items()

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -25,6 +25,10 @@ Overrides = Annotated[
     typer.Argument(metavar="[key=value]...", help="Dotted overrides, such as budget.frames=2e6."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Run the code that someone else's run names.")]
+AcceptChanges = Annotated[
+    bool, typer.Option("--accept-changes", help="Go on although a plugin file has changed.")
+]
 
 
 @contextmanager
@@ -39,6 +43,11 @@ def _exit_status() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
+def _only_json(as_json: bool) -> AbstractContextManager[object]:
+    """What a plugin prints must not spoil the JSON."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()
+
+
 @app.command()
 @_exit_status()
 def run(
@@ -50,16 +59,26 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Train a team."""
-    finished = mahrl.train(config, overrides or (), out, quiet=as_json)
+    with _only_json(as_json):
+        finished = mahrl.train(config, overrides or (), out, quiet=as_json)
     if as_json:
         print(json.dumps(finished.summary | {"folder": str(finished.path)}))
 
 
 @app.command()
 @_exit_status()
-def resume(folder: Folder, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def resume(
+    folder: Folder,
+    overrides: Overrides = None,
+    trust: Trust = False,
+    accept_changes: AcceptChanges = False,
+    as_json: AsJson = False,
+) -> None:
     """Continue a run where it stopped."""
-    finished = mahrl.resume(folder, overrides or (), quiet=as_json)
+    with _only_json(as_json):
+        finished = mahrl.resume(
+            folder, overrides or (), trust=trust, accept_changes=accept_changes, quiet=as_json
+        )
     if as_json:
         print(json.dumps(finished.summary | {"folder": str(finished.path)}))
 
@@ -74,13 +93,36 @@ def evaluate(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="By default, the run's seed.")] = None,
     at: Annotated[str, typer.Option(help="Which team: kept, last or a frame.")] = "kept",
+    trust: Trust = False,
+    accept_changes: AcceptChanges = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a run's team, in its own world or a changed one."""
     from mahrl.scores import describe
 
-    scores = mahrl.evaluate(folder, overrides or (), episodes=episodes, seed=seed, at=at)
+    with _only_json(as_json):
+        scores = mahrl.evaluate(
+            folder,
+            overrides or (),
+            episodes=episodes,
+            seed=seed,
+            at=at,
+            trust=trust,
+            accept_changes=accept_changes,
+        )
     print(json.dumps(scores) if as_json else describe(scores))
+
+
+@app.command()
+@_exit_status()
+def check(
+    domain: Annotated[str, typer.Argument(help="A domain's id, such as my_file.py:factory.")],
+    overrides: Overrides = None,
+    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds for each few episodes.")] = 60,
+) -> None:
+    """Check that a domain can be trained on, and say by which methods."""
+    for line in mahrl.check(domain, overrides or (), timeout=timeout):
+        print(line, flush=True)
 
 
 @app.command("list")

@@ -1,6 +1,7 @@
 """The errors that users are meant to read."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -36,3 +37,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     choices = list(choices)
     match = nearest(word, choices)
     return f"did you mean {match!r}?" if match else f"choose from {', '.join(choices[:40])}"
+
+
+def with_traceback(error: BaseException) -> str:
+    """An error in a user's code, and where it arose, less the frames of mahrl that led there."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    lines = "".join(traceback.format_list(frames))
+    return f"{type(error).__name__}: {error}" + (f"\nTraceback:\n{lines.rstrip()}" if lines else "")

@@ -1,5 +1,6 @@
 """What is asked of a rollout, and what comes back."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -8,10 +9,24 @@ import numpy as np
 
 from mahrl.arrays import Array, Doubles, Flags, Ints, Parameters, Seeds
 
-# A job is sized so that its weights and its agents' rows stay in a core's cache. The cut
-# never depends on the number of workers.
-JOB_BYTES = 288 * 1024
-JOB_ROWS = 512
+JOB_BYTES = 288 * 1024  # the most weights in a job, so that they stay in a core's cache
+
+Table = dict[str, Array]  # named columns of equal length
+World = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Makes a job go on with episodes in flight for a set number of steps, restarting as they end.
+
+    A worker keeps a slot's environments between jobs. One that lacks them replays `history`.
+    """
+
+    steps: int
+    envs: int  # in all jobs together: an env's next seed is its present one plus this
+    carry: Table  # [envs, ...] from the result before; empty at the start
+    history: Sequence[Sequence[Array]] | None  # each env's actions since its reset, in pieces
+    slot: int = 0  # its first env
 
 
 @dataclass(frozen=True)
@@ -21,26 +36,32 @@ class Job:
     parameters: Parameters
     seeds: Seeds  # of the worlds
     action_seeds: Seeds  # of the policies' own randomness
-    noise: Doubles  # how much to explore; 0 is greedy
+    noise: Doubles  # 1 explores and 0 is greedy
     recorded: Flags  # whether to bring back the transitions
     gamma: float = 1.0
-    world: Literal["train", "test"] = "train"
+    world: World = "train"
+    most_steps: int | None = None  # the budget's own limit on an episode of unknown length
+    segment: Segment | None = None
 
     @classmethod
-    def greedy(
-        cls, parameters: Parameters, seeds: Seeds, world: Literal["train", "test"] = "train"
-    ) -> "Job":
+    def greedy(cls, parameters: Parameters, seeds: Seeds, world: World = "train") -> "Job":
         """One team's episodes, one for each of `seeds`, with no exploration and no record."""
         seeds = seeds[None]
         quiet, unrecorded = np.zeros(seeds.shape), np.zeros(seeds.shape, bool)
         return cls(parameters, seeds, ~seeds, quiet, unrecorded, world=world)
 
-    def split(self, agents: int) -> list["Job"]:
-        """Smaller jobs of nearly equal size, whose episodes in order are this job's."""
+    def split(self, most_episodes: int, workers: int = 1) -> list["Job"]:
+        """Smaller jobs of nearly equal size, whose episodes in order are this job's.
+
+        An episode plays the same in any batch, so the cut changes no result.
+        """
         teams, episodes = self.seeds.shape
+        if self.segment:
+            most_episodes = -(-episodes // workers)
         team_bytes = sum(array[0].nbytes for array in self.parameters.values() if len(array) > 1)
-        most_episodes = max(JOB_ROWS // agents, 1)
         most_teams = max(min(JOB_BYTES // max(team_bytes, 1), most_episodes // episodes), 1)
+        if teams <= most_teams and episodes <= most_episodes:
+            return [self]
         return [
             self._part(rows, columns)
             for rows in _even_slices(teams, most_teams)
@@ -48,6 +69,10 @@ class Job:
         ]
 
     def _part(self, teams: slice, episodes: slice) -> "Job":
+        if segment := self.segment:
+            carry = {name: column[episodes] for name, column in segment.carry.items()}
+            history = segment.history and segment.history[episodes]
+            segment = replace(segment, carry=carry, history=history, slot=episodes.start)
         return replace(
             self,
             parameters={
@@ -58,12 +83,12 @@ class Job:
             action_seeds=self.action_seeds[teams, episodes],
             noise=self.noise[teams, episodes],
             recorded=self.recorded[teams, episodes],
+            segment=segment,
         )
 
-
-def most_jobs(teams: int, episodes: int, agents: int) -> int:
-    """The most jobs that `split` can make, whatever the size of the networks."""
-    return teams * -(-episodes // max(JOB_ROWS // agents, 1))
+    def without_history(self) -> "Job":
+        """The job as sent to a worker that already holds its slot."""
+        return replace(self, segment=replace(self.segment, history=None)) if self.segment else self
 
 
 def _even_slices(count: int, most: int) -> list[slice]:
@@ -73,36 +98,55 @@ def _even_slices(count: int, most: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Result:
-    """A job's episodes, team after team."""
+    """The episodes that ended: team after team, or in a segment, env after env."""
 
-    returns: Doubles  # [episodes, agents]
-    discounted: Doubles  # [episodes, agents], the same under the job's gamma
-    lengths: Ints  # [episodes]
-    metrics: dict[str, Array]  # the domain's own, each [episodes]; "success" if it has one
-    # Columns [frames, ...] of the recorded episodes: episode, observations, actions, rewards,
-    # next_observations, terminated, truncated, and what the domain and the policy add.
-    transitions: dict[str, Array] = field(default_factory=dict)
+    returns: Doubles  # [episodes], the mean over the agents that took part
+    discounted: Doubles  # the same under the job's gamma
+    lengths: Ints
+    frames: int = 0
+    metrics: Table = field(default_factory=dict)  # the domain's own; NaN where one is not given
+    # [frames, ...] of the recorded episodes, in the order of "episode" and then of time.
+    # `lockstep.py` lists the columns.
+    transitions: Table = field(default_factory=dict)
+    carry: Table = field(default_factory=dict)  # [envs, ...] what a segment leaves in flight
+    # When each of the joined jobs ended, and its number of episodes or envs.
+    arrivals: tuple[tuple[float, int], ...] = ()
 
-    @property
-    def frames(self) -> int:
-        return int(self.lengths.sum())
+    def stamped(self, batch: int) -> "Result":
+        return replace(self, arrivals=((time.monotonic(), batch),))
 
     @classmethod
     def join(cls, parts: Sequence["Result"]) -> "Result":
+        """One result that shares no memory with `parts`, each of which is stamped."""
         recorded, first = [], 0
         for part in parts:
             if part.transitions:
                 recorded.append(part.transitions | {"episode": part.transitions["episode"] + first})
-            first += len(part.lengths)
+            first += sum(batch for _, batch in part.arrivals)
         return cls(
             np.concatenate([part.returns for part in parts]),
             np.concatenate([part.discounted for part in parts]),
             np.concatenate([part.lengths for part in parts]),
-            _join_columns([part.metrics for part in parts]),
-            _join_columns(recorded),
+            sum(part.frames for part in parts),
+            join_sparse([(part.metrics, len(part.lengths)) for part in parts]),
+            _join_tables(recorded),
+            _join_tables([part.carry for part in parts]),
+            tuple(arrival for part in parts for arrival in part.arrivals),
         )
 
 
-def _join_columns(tables: Sequence[dict[str, Array]]) -> dict[str, Array]:
+def _join_tables(tables: Sequence[Table]) -> Table:
     names = tables[0] if tables else ()
     return {name: np.concatenate([table[name] for table in tables]) for name in names}
+
+
+def join_sparse(tables: Sequence[tuple[Table, int]]) -> Table:
+    """Join (table, length) pairs, with NaN where a table lacks a column."""
+    names = sorted({name for table, _ in tables for name in table})
+    return {
+        name: np.concatenate(
+            [table[name] if name in table else np.full(length, np.nan) for table, length in tables],
+            dtype=np.float64,
+        )
+        for name in names
+    }

@@ -1,64 +1,68 @@
 """The one loop. It knows no method, no domain and no file."""
 
 import hashlib
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from mahrl import scores
 from mahrl.arrays import Metrics, Parameters, State
 from mahrl.config.schema import Config
-from mahrl.errors import RunError
+from mahrl.context import Clock, Context
 from mahrl.jobs import Job, Result
 from mahrl.rollout.executor import Executor
 from mahrl.seeds import episode_seeds
+
+log = logging.getLogger(__name__)
 
 TRAINING_PER_VALIDATION = 4  # frames, unless `validation.every` is set
 
 
 @dataclass
-class Counters:
-    frames: int = 0
-    generations: int = 0
+class Counters(Clock):
     validated_at: int = 0  # the generation of the latest validation
     validation_due: int = 0  # in frames
     kept_at: int = 0  # the frame at which the kept team was chosen
     kept_score: float | None = None
+    longest: int = 0  # episode, in training and validation
 
 
 class Loop:
     """Ask the optimizers for teams, play them, tell the optimizers, and keep the best team."""
 
     def __init__(self, config: Config, executor: Executor) -> None:
-        self.config, self.executor = config, executor
-        self.plan = config.method.plan()
-        self._rng = np.random.default_rng(config.seed)
-        self.optimizers = config.method.optimizers(config.spec, self._rng, config.device)
-        self.counters = Counters()
+        self.config, self.executor, self.plan = config, executor, config.method.plan()
+        budget = config.budget
+        self.counters = Counters(frame_horizon=budget.frames, generation_horizon=budget.generations)
+        self._context = Context(np.random.default_rng(config.seed), config.device, self.counters)
+        self.optimizers = config.method.optimizers(config.spec, self._context)
         self.kept = self.champion()
         self._seconds: Metrics = {}
 
     def generation(self) -> Metrics:
-        """One round. Learning overlaps the rollouts, so it sees their data a round later."""
-        config, counters, optimizers = self.config, self.counters, self.optimizers.values()
-        rng = self._rng
+        """One round. `update` overlaps the rollouts, and sees their data a round later."""
+        counters, optimizers = self.counters, self.optimizers.values()
         self._seconds = {}
         with self._timed("ask"):
-            parameters = {k: v for each in optimizers for k, v in each.ask(rng).items()}
-            self._submit(self.plan.job(parameters, config.seed, counters.generations))
+            parameters = {k: v for each in optimizers for k, v in each.ask().items()}
+            job = self.plan.job(parameters, self.config.seed, counters.generations)
+            self._submit(job := self._within_budget(job, reserve=self.config.validation.episodes))
         with self._timed("update"):
             for optimizer in optimizers:
-                optimizer.update(rng)
+                optimizer.update()
         with self._timed("rollout"):
-            result = self._collect()
+            result = self.executor.collect()
+            self.plan.advance(result)
         with self._timed("tell"):
             for optimizer in optimizers:
-                optimizer.tell(result, rng)
-        counters.frames += result.frames
+                optimizer.tell(result)
+        self._count(job, result)
         counters.generations += 1
+        counters.episodes += len(result.lengths)
 
         metrics = scores.tagged("train", scores.means(result))
         for optimizer in optimizers:
@@ -78,35 +82,54 @@ class Loop:
         """Score the present champion, and keep it unless an earlier one did better."""
         counters, champion = self.counters, self.champion()
         seeds = episode_seeds(self.config.seed, "validation", 0, self.config.validation.episodes)
-        result = self.play(Job.greedy(champion, seeds))
-        metrics = scores.means(result)
-        counters.frames += result.frames
+        result = self.play(job := self._within_budget(Job.greedy(champion, seeds), reserve=0))
+        whole = self._count(job, result)
         counters.validated_at = counters.generations
         counters.validation_due = counters.frames + TRAINING_PER_VALIDATION * result.frames
-        if counters.kept_score is None or metrics["return"] >= counters.kept_score:
-            self.kept = champion
-            counters.kept_score, counters.kept_at = metrics["return"], counters.frames
+        metrics = scores.means(result)
+        if counters.kept_score is None or (whole and metrics["return"] >= counters.kept_score):
+            self.kept, counters.kept_at = champion, counters.frames
+            counters.kept_score = metrics["return"] if whole else None
+        if not whole or counters.kept_score is None:
+            return {}
         return scores.tagged("validation", metrics | {"kept_return": counters.kept_score})
+
+    def round_frames(self) -> int:
+        """The most that the next generation and its validation are expected to take."""
+        stated, longest = self.config.spec.steps, self.counters.longest
+        return self.config.round_frames(max(stated, longest) if stated else max(2 * longest, 1))
+
+    def _within_budget(self, job: Job, reserve: int) -> Job:
+        """The job, limited so that with `reserve` more episodes it cannot pass the budget."""
+        budget = self.config.budget.frames
+        if budget is None or job.segment:
+            return job
+        return replace(
+            job, most_steps=(budget - self.counters.frames) // (job.seeds.size + reserve)
+        )
+
+    def _count(self, job: Job, result: Result) -> bool:
+        """Returns whether every episode ran to its own end."""
+        counters, longest = self.counters, int(result.lengths.max(initial=0))
+        counters.frames += result.frames
+        counters.longest = max(counters.longest, longest)
+        if longest == job.most_steps != self.config.spec.steps:
+            log.warning(
+                "budget.frames left room for episodes of only %d steps, and cut some", longest
+            )
+            return False
+        return True
 
     def champion(self) -> Parameters:
         return {k: v for each in self.optimizers.values() for k, v in each.champion().items()}
 
     def play(self, job: Job) -> Result:
         self._submit(job)
-        return self._collect()
+        return self.executor.collect()
 
     def _submit(self, job: Job) -> None:
-        self.executor.submit(job.split(len(self.config.spec.agents)))
-
-    def _collect(self) -> Result:
-        result = self.executor.collect()
-        if not np.isfinite(result.returns).all():
-            episode, agent = np.argwhere(~np.isfinite(result.returns))[0]
-            name, value = self.config.spec.agents[agent], result.returns[episode, agent]
-            raise RunError(
-                f"non-finite fitness: {name}'s return in {self.config.domain.id} is {value}"
-            )
-        return result
+        batch = self.config.worlds[job.world].batch_episodes(self.config.spec)
+        self.executor.submit(job.split(batch, self.executor.width))
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[None]:
@@ -132,15 +155,18 @@ class Loop:
     def state(self) -> State:
         return {
             "counters": asdict(self.counters),
-            "generator": self._rng.bit_generator.state,
+            "generator": self._context.rng.bit_generator.state,
             "kept": self.kept,
             "learned": self.learned(),
             "optimizers": {name: each.state() for name, each in self.optimizers.items()},
+            "plan": self.plan.state(),
         }
 
     def load(self, state: State) -> None:
         self.set_learned(state["learned"])
         for name, optimizer in self.optimizers.items():
             optimizer.load(state["optimizers"][name])
-        self._rng.bit_generator.state = state["generator"]
-        self.counters, self.kept = Counters(**state["counters"]), state["kept"]
+        self.plan.load(state["plan"])
+        self._context.rng.bit_generator.state = state["generator"]
+        self._context.clock = self.counters = Counters(**state["counters"])
+        self.kept = state["kept"]

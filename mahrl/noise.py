@@ -1,6 +1,6 @@
-"""Random numbers inside episodes: a pure function of (episode's seed, draw, position).
+"""Random numbers inside episodes: a pure function of (episode's seed, purpose, time, position).
 
-An episode therefore plays the same in any batch, on any worker.
+An episode therefore plays the same in any batch, on any worker. `seeds` and `times` are [episodes].
 """
 
 import numpy as np
@@ -20,15 +20,16 @@ def _mix(state: np.uint64, step: int) -> np.uint64:
 
 @subkernel
 def _unit(state: np.uint64, step: int) -> float:
-    return float(np.int64(_mix(state, step) >> np.uint64(11))) * 2.0**-53
+    """In (0, 1), so that its logarithm is finite."""
+    return (float(np.int64(_mix(state, step) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
 @kernel
-def uniform(seeds: Seeds, draw: int, count: int) -> Doubles:
-    """[episodes, count] values in [0, 1). Each `draw` gives a separate set."""
+def uniform(seeds: Seeds, purpose: int, times: Ints, count: int) -> Doubles:
+    """[episodes, count] values between 0 and 1."""
     values = np.empty((len(seeds), count))
     for episode in range(len(seeds)):
-        state = _mix(seeds[episode], draw)
+        state = _mix(_mix(seeds[episode], purpose), times[episode])
         for i in range(count):
             values[episode, i] = _unit(state, i)
     return values
@@ -36,21 +37,37 @@ def uniform(seeds: Seeds, draw: int, count: int) -> Doubles:
 
 @kernel
 def perturb(
-    values: Floats, seeds: Seeds, draw: int, scales: Doubles, live: Ints, low: float, high: float
+    values: Floats,
+    seeds: Seeds,
+    purpose: int,
+    times: Ints,
+    scales: Doubles,
+    live: Ints,
+    bounds: tuple[float, float],
 ) -> None:
-    """Add Gaussian noise to `values` [episodes, agents, *] in place, and clip to [low, high].
+    """Add Gaussian noise to the `live` rows of `values` [episodes, ...], and clip to `bounds`.
 
-    `scales` [episodes] are standard deviations. Values that start below `low` are left alone.
+    `scales` [episodes] are standard deviations. Values that start below the bounds are left alone.
     """
-    rows = values.reshape(len(values), -1)
+    rows, (low, high) = values.reshape(len(values), -1), bounds
     for episode in live:
         if scales[episode] == 0:
             continue
-        state = _mix(seeds[episode], draw)
+        state = _mix(_mix(seeds[episode], purpose), times[episode])
         for i in range(rows.shape[1]):
             if i % 2 == 0:  # Box and Muller's method gives two values at a time
-                radius = scales[episode] * np.sqrt(-2 * np.log(np.float32(1 - _unit(state, i))))
+                radius = scales[episode] * np.sqrt(-2 * np.log(np.float32(_unit(state, i))))
                 angle = np.float32(2 * np.pi * _unit(state, i + 1))
                 pair = radius * np.cos(angle), radius * np.sin(angle)
             if rows[episode, i] >= low:
                 rows[episode, i] = min(max(rows[episode, i] + pair[i % 2], low), high)
+
+
+UNCLIPPED = (-np.inf, np.inf)
+
+
+def normal(seeds: Seeds, purpose: int, times: Ints, shape: tuple[int, ...]) -> Floats:
+    """[episodes, *shape] standard normal values."""
+    values, count = np.zeros((len(seeds), *shape), np.float32), len(seeds)
+    perturb(values, seeds, purpose, times, np.ones(count), np.arange(count), UNCLIPPED)
+    return values

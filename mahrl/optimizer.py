@@ -1,37 +1,40 @@
 """The part that owns parameters and improves them, by evolution or by gradients."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-from numpy.random import Generator
-
-from mahrl.arrays import Metrics, Parameters, State
+from mahrl.arrays import Array, Metrics, Parameters, State
 from mahrl.jobs import Result
 
 
 class Optimizer(ABC):
-    """Each generation calls `ask`, then `update` while the episodes play, then `tell`.
+    """Each generation calls `ask`, then `update` while the episodes play, then `tell`."""
 
-    All randomness must come from the generator passed in.
-    """
+    def ask(self) -> Parameters:
+        """A copy of the parameters for this generation's teams, and of how they explore."""
+        return self.champion()
 
-    @abstractmethod
-    def ask(self, rng: Generator) -> Parameters:
-        """A copy of the parameters for this generation's teams."""
-
-    def update(self, rng: Generator) -> None:  # noqa: B027
+    def update(self) -> None:  # noqa: B027
         """Learn from earlier generations."""
 
     @abstractmethod
-    def tell(self, result: Result, rng: Generator) -> None:
-        """Take in the episodes that the teams from `ask` played."""
+    def tell(self, result: Result) -> None:
+        """Take in what the teams from `ask` played."""
 
     @abstractmethod
     def champion(self) -> Parameters:
         """A copy of the parameters of the one team that now looks best."""
 
-    @abstractmethod
     def metrics(self) -> Metrics:
         """Figures about the latest generation."""
+        return {}
+
+    def pictures(self, test_episode: Callable[[], Result]) -> dict[str, Array]:
+        """Images [height, width] in [0, 1] for the dashboard, at each test. It must change nothing.
+
+        `test_episode` plays and records one held-out episode of the champion.
+        """
+        return {}
 
     @abstractmethod
     def learned(self) -> Parameters:
@@ -40,10 +43,9 @@ class Optimizer(ABC):
     @abstractmethod
     def set_learned(self, learned: Parameters) -> None: ...
 
-    @abstractmethod
     def state(self) -> State:
         """All that a resume needs besides `learned`."""
+        return {}
 
-    @abstractmethod
-    def load(self, state: State) -> None:
+    def load(self, state: State) -> None:  # noqa: B027
         """Go on from `state`."""

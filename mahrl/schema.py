@@ -44,6 +44,11 @@ def key(default: Any, meaning: str) -> Any:
     return Field(default, description=meaning)
 
 
+def changed(settings: type[Settings], name: str, default: Any) -> Any:
+    """A key that a subclass inherits, with another default."""
+    return Field(default, description=settings.model_fields[name].description)
+
+
 def section(settings: type[Settings], meaning: str) -> Any:
     """A nested section whose keys all have defaults."""
     return Field(default_factory=settings, description=meaning)

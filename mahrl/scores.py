@@ -1,15 +1,33 @@
 """Scoring one team on a stream of episodes."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from mahrl.arrays import Metrics
 from mahrl.jobs import Result
 
 
 def means(result: Result) -> Metrics:
-    """Means over episodes: the agents' mean return, the length, and the domain's own metrics."""
-    columns = {"return": result.returns, "length": result.lengths} | result.metrics
-    return {name: float(values.sum()) / values.size for name, values in columns.items()}
+    """Means over the episodes that ended: return, length, and the domain's own metrics.
+
+    A metric counts where it was given, but an episode that does not report success has failed.
+    """
+    figures = {}
+    for name, values in (
+        {"return": result.returns, "length": result.lengths} | result.metrics
+    ).items():
+        total, count = float(values.sum()), len(values)
+        if math.isnan(total):
+            given = values[~np.isnan(values)]
+            total, count = (
+                float(given.sum()),
+                count if name == "success" and len(given) else len(given),
+            )
+        if count:
+            figures[name] = total / count
+    return figures
 
 
 def report(result: Result) -> dict[str, Any]:

@@ -7,18 +7,25 @@ import numpy as np
 
 from mahrl.arrays import Seeds
 
-# A seed carries its stream in its top bits, so the streams can never meet.
-_STREAMS = ("train", "validation", "test")
-_STREAM_SHIFT = 60
+# Seeds fit in 32 bits, since many envs hand them to generators that take no more. Each stream
+# has a range of its own, (start, size), so the streams can never meet.
+_RANGES = {"train": (0, 2**31), "validation": (2**31, 2**30), "test": (3 * 2**30, 2**30)}
 
 
 @functools.lru_cache
 def _origin(seed: int, stream: str) -> int:
-    hashed = int.from_bytes(hashlib.sha256(f"{seed} {stream}".encode()).digest())
-    return (_STREAMS.index(stream) << _STREAM_SHIFT) + hashed % (1 << _STREAM_SHIFT - 1)
+    return int.from_bytes(hashlib.sha256(f"{seed} {stream}".encode()).digest()[:4])
 
 
 def episode_seeds(seed: int, stream: str, first: int, count: int) -> Seeds:
-    """[count] The seeds of a stream's episodes from number `first` on. All differ."""
-    start = _origin(seed, stream) + first
-    return np.arange(start, start + count).view(np.uint64)
+    """[count] The seeds of a stream's episodes from number `first` on.
+
+    None repeats within the stream's range: 2**31 episodes of training, 2**30 of the others.
+    """
+    (start, size), origin = _RANGES[stream], _origin(seed, stream) + first
+    return (start + np.arange(origin, origin + count) % size).view(np.uint64)
+
+
+def later_seeds(seeds: Seeds, episodes: int) -> Seeds:
+    """The training seeds that come so many `episodes` after `seeds`."""
+    return (seeds + np.uint64(episodes)) % np.uint64(_RANGES["train"][1])

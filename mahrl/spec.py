@@ -1,40 +1,95 @@
-"""What a method may know about a domain."""
+"""What a method may know about a domain, and the arrays that all agents' values are padded into."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, zip_longest
+
+import numpy as np
+
+from mahrl.arrays import Flags
+from mahrl.spaces import Space
 
 
 @dataclass(frozen=True)
 class Skill:
-    """A skill reads `Spec.skill_inputs` values of an observation, from `first_input` on.
-
-    It may start only while one of them is not negative.
-    """
+    """A skill reads `Spec.skill_inputs` values of an observation, from `first_input` on."""
 
     name: str
-    first_input: int
+    first_input: int = 0
 
 
 @dataclass(frozen=True)
 class Spec:
+    """A row of actions holds the continuous values, then the option taken in each choice."""
+
     agents: tuple[str, ...]
-    kinds: tuple[str, ...]  # each agent's type
-    observation_size: int
-    action_size: int  # each value lies in [-1, 1]
-    steps: int  # the most that an episode can take
-    channels: tuple[str, ...] = ()  # names for the equal parts of an observation
+    kinds: tuple[str, ...]  # each agent's type; agents of a type have the same spaces
+    observation_spaces: tuple[Space, ...]
+    action_spaces: tuple[Space, ...]
+    steps: int | None  # the most that an episode takes, if that is known
+    channels: tuple[str, ...] = ()  # names for an observation's parts
     skills: tuple[Skill, ...] = ()
     skill_inputs: int = 0
+    # If true, a skill may start only while one of its inputs is not negative.
+    # Otherwise the domain's `skill_mask` says.
+    skills_need_input: bool = False
+    has_script: bool = False
+
+    @cached_property
+    def observation_size(self) -> int:
+        return max(space.width for space in self.observation_spaces)
+
+    @cached_property
+    def continuous(self) -> int:
+        return max(space.continuous for space in self.action_spaces)
+
+    @cached_property
+    def choices(self) -> tuple[slice, ...]:
+        """Where each choice's options lie in a row of scores or of an action mask."""
+        sizes = zip_longest(*(space.sizes for space in self.action_spaces), fillvalue=0)
+        return tuple(slice(*ends) for ends in pairwise(accumulate(map(max, sizes), initial=0)))
+
+    @cached_property
+    def options(self) -> int:
+        return self.choices[-1].stop if self.choices else 0
+
+    @cached_property
+    def action_size(self) -> int:
+        return self.continuous + len(self.choices)
+
+    @cached_property
+    def bounded(self) -> bool:
+        return all(space.bounded for space in self.action_spaces)
+
+    @cached_property
+    def action_mask(self) -> Flags:
+        """[agents, options] Each agent's own options. A choice that it lacks has just one."""
+        mask = np.zeros((len(self.agents), self.options), bool)
+        for row, space in zip(mask, self.action_spaces, strict=True):
+            for choice, size in zip_longest(self.choices, space.sizes, fillvalue=None):
+                row[choice][: size or 1] = True
+        return mask
 
     @property
     def frame_bytes(self) -> int:
         """About how much memory one recorded frame takes."""
         values = 2 * self.observation_size + self.action_size + len(self.skills)
-        return len(self.agents) * (4 * values + 18) + 8
+        return len(self.agents) * (4 * values + 2 * self.options + 20) + 16
 
     def mismatch(self, trained: "Spec") -> str | None:
         """Why networks trained under the other spec cannot act under this one, if they cannot."""
-        for name in ("agents", "channels", "observation_size", "action_size"):
-            here, there = getattr(self, name), getattr(trained, name)
-            if here != there:
-                return f"its {name.replace('_', ' ')}: {here}, but the team's: {there}"
+        here, there = self._layout(), trained._layout()
+        for name in here:
+            if here[name] != there[name]:
+                found, wanted = (", ".join(each[name]) or "none" for each in (here, there))
+                return f"its {name} are {found}, not {wanted}"
         return None
+
+    def _layout(self) -> dict[str, list[str]]:
+        return {
+            "agents": list(self.agents),
+            "channels": list(self.channels),
+            "observations": [str(space) for space in self.observation_spaces],
+            "actions": [str(space) for space in self.action_spaces],
+            "skills": [skill.name for skill in self.skills],
+        }

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.random import Generator
 
 from mahrl.arrays import Floats, Metrics, Parameters, State
-from mahrl.jobs import Result
+from mahrl.context import Context
+from mahrl.groups import Groups
+from mahrl.jobs import Result, Table
 from mahrl.networks.dense import Dense
 from mahrl.optimizer import Optimizer
 from mahrl.populations import teams
@@ -16,8 +17,8 @@ from mahrl.spec import Spec
 
 PROBES = 64  # observations on which anchors' behaviour is compared
 
-# (genomes [members, size], observations [probes, *]) -> [members, ...]
-Behaviour = Callable[[Floats, Floats], Floats]
+# (an agent's genomes [members, size], transitions, that agent) -> how each acts, [members, ...]
+Behaviour = Callable[[Floats, Table, int], Floats]
 
 
 class Coevolution(Optimizer):
@@ -36,33 +37,30 @@ class Coevolution(Optimizer):
         spec: Spec,
         network: Dense,
         behaviour: Behaviour,
-        rng: Generator,
+        context: Context,
     ) -> None:
         self._settings, self._spec, self._network = settings, spec, network
-        self._behaviour = behaviour
+        self._behaviour, self._context = behaviour, context
+        self._kinds, self._kin = Groups(spec.kinds), round(settings.kin * settings.population)
         self.founded = False
-        self.populations = Populations(self._ancestors(rng), network, settings.evolution)
+        self.populations = Populations(self._ancestors(), network, settings.evolution)
         self._champions = self.populations.genomes[:, 0].copy()
-        self._kin = round(settings.kin * settings.population)
-        _, self._first_of_kind, self._kind = np.unique(
-            spec.kinds, return_index=True, return_inverse=True
-        )
 
-    def _ancestors(self, rng: Generator) -> Floats:
-        kinds, count = self._spec.kinds, self._settings.population
-        drawn = {kind: self._network.draw(count, rng) for kind in dict.fromkeys(kinds)}
-        return np.stack([drawn[kind] for kind in kinds])
+    def _ancestors(self) -> Floats:
+        kinds, members = len(self._kinds), self._settings.population
+        drawn = self._network.draw(kinds * members, self._context.rng)
+        return drawn.reshape(kinds, members, -1)[self._kinds.of_agent]
 
-    def ask(self, rng: Generator) -> Parameters:
-        agents = len(self._spec.agents)
-        members, evals = self._settings.population, self._settings.evals
+    def ask(self) -> Parameters:
+        agents, members = len(self._spec.agents), self._settings.population
+        aligned = self._kin if self.founded else members
         self.teams = teams.shuffled(
-            members, agents, evals, self._kin if self.founded else members, rng
+            members, agents, self._settings.evals, aligned, self._context.rng
         )
         return {"members": self.populations.genomes[np.arange(agents), self.teams]}
 
-    def tell(self, result: Result, rng: Generator) -> None:
-        settings, populations = self._settings, self.populations
+    def tell(self, result: Result) -> None:
+        settings, populations, kinds = self._settings, self.populations, self._kinds
         returns = np.array([result.returns, result.discounted])
         scores = returns.reshape(2, len(self.teams), -1).mean(axis=2).T
         fitness = teams.member_fitness(self.teams, scores, settings.evals, settings.fitness)
@@ -73,17 +71,24 @@ class Coevolution(Optimizer):
 
         self.founded = self.founded or bool((scores != scores[0]).any())
         if not self.founded:
-            populations.restart(self._ancestors(rng))
+            populations.restart(self._ancestors())
             return
-        populations.breed(rng, self._probe(result, rng) if settings.evolution.anchors else None)
+        populations.breed(
+            self._context, self._probe(result) if settings.evolution.anchors else None
+        )
         if self._kin:  # any agent of a type may lead, so that what it found alone is tried by all
-            leaders = self._first_of_kind + rng.integers(np.bincount(self._kind))
-            populations.imitate(leaders[self._kind], self._kin)
+            leaders = kinds.members[np.arange(len(kinds)), self._context.rng.integers(kinds.sizes)]
+            populations.imitate(leaders[kinds.of_agent], self._kin)
 
-    def _probe(self, result: Result, rng: Generator) -> Floats:
-        seen = result.transitions["observations"]
-        probes = seen[rng.integers(len(seen), size=PROBES)].swapaxes(0, 1)
-        return np.stack(list(map(self._behaviour, self.populations.genomes, probes)))
+    def _probe(self, result: Result) -> Floats:
+        frames = self._context.rng.integers(len(result.transitions["episode"]), size=PROBES)
+        probes = {name: column[frames] for name, column in result.transitions.items()}
+        return np.stack(
+            [
+                self._behaviour(genomes, probes, agent)
+                for agent, genomes in enumerate(self.populations.genomes)
+            ]
+        )
 
     def champion(self) -> Parameters:
         return {"members": self._champions[None].copy()}

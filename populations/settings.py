@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from mahrl.errors import SettingError
 from mahrl.networks.dense import Dense
-from mahrl.schema import Amount, Count, Positive, Settings, Share, Whole, Widths, key, section
+from mahrl.schedule import Chance, Rate
+from mahrl.schema import Count, Positive, Settings, Share, Whole, Widths, key, section
 from mahrl.spec import Spec
 
 
@@ -16,17 +17,17 @@ class SSNESettings(Settings):
     tournament: Annotated[Count, Field(le=1000)] = key(
         3, "How many members compete to be each parent."
     )
-    crossover: Share = key(0.1, "The chance that a pair of offspring swap whole neurons.")
-    blend: Share = key(0.0, "The chance that an offspring blends two parents' weights.")
-    mutation: Share = key(0.9, "The chance that an offspring is mutated.")
+    crossover: Chance = key(0.1, "The chance that a pair of offspring swap whole neurons.")
+    blend: Chance = key(0.0, "The chance that an offspring blends two parents' weights.")
+    mutation: Chance = key(0.9, "The chance that an offspring is mutated.")
     mutated_share: Share = key(0.05, "The most of each layer's weights that a mutation changes.")
-    mutation_scale: Amount = key(0.1, "The usual noise on a weight w is this times abs(w).")
+    mutation_scale: Rate = key(0.1, "The usual noise on a weight w is this times abs(w).")
     noise: Literal["gaussian", "laplace", "uniform"] = key("gaussian", "The shape of that noise.")
-    output_shift: Amount = key(
+    output_shift: Rate = key(
         0.3, "A mutation also moves one output's bias by noise of this scale, to change a ranking."
     )
     clamp: Positive = key(1e6, "No mutation takes a weight's size past this.")
-    extinction: Share = key(0.005, "The chance of an extinction event in a generation.")
+    extinction: Chance = key(0.005, "The chance of an extinction event in a generation.")
     extinction_magnitude: Share = key(0.5, "The chance that the event redraws each offspring.")
     hall_of_fame: Whole = key(
         4, "How many of the best members ever are remembered. They return after an extinction."
@@ -68,8 +69,8 @@ class CoevolutionSettings(Settings):
             raise SettingError(culprit, f"{reason} {self.population}")
         return self
 
-    def network(self, spec: Spec, outputs: int) -> Dense:
-        return Dense((spec.observation_size, *self.hidden, outputs), self.layer_norm)
+    def network(self, inputs: int, outputs: int) -> Dense:
+        return Dense((inputs, *self.hidden, outputs), self.layer_norm)
 
     def population_memory(self, spec: Spec, network: Dense) -> dict[str, int]:
         # Beside the populations: their teams, and those again in shared memory and in workers.

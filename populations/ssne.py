@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from deap import tools
-from numpy.random import Generator
 
 from mahrl.arrays import Doubles, Floats, Ints, Metrics, State
+from mahrl.context import Context
 from mahrl.networks.dense import Dense
 from mahrl.populations import selection
 from mahrl.populations.selection import Member
@@ -66,9 +66,9 @@ class Populations:
                 hall.update([Famous(best.lineage, self.genomes[i, best.row])])
         return lineage
 
-    def breed(self, rng: Generator, behaviour: Floats | None = None) -> None:
+    def breed(self, context: Context, behaviour: Floats | None = None) -> None:
         """Replace all but elites and anchors, which need behaviour [populations, members, ...]."""
-        settings, replaced, parents = self._settings, [], []
+        settings, rng, replaced, parents = self._settings, context.rng, [], []
         with selection.seeded_like(rng):
             for i, members in enumerate(self._members):
                 kept = selection.elites(members, settings.elite_count(len(members)))
@@ -80,12 +80,12 @@ class Populations:
         each = np.arange(len(self.genomes))[:, None]
         rows, origins = np.array(replaced), np.array(parents)
         offspring = self.genomes[each, origins]
-        vary(offspring, self._network, settings, rng)
+        vary(offspring, self._network, settings, context)
         self.genomes[each, rows] = offspring
         self.lines[:, each, rows] = self.lines[:, each, origins]
         self.line_lengths[each, rows] = self.line_lengths[each, origins]
 
-        for i in np.flatnonzero(rng.random(len(rows)) < settings.extinction).tolist():
+        for i in np.flatnonzero(rng.random(len(rows)) < context.now(settings.extinction)).tolist():
             lost = rows[i, rng.random(rows.shape[1]) < settings.extinction_magnitude]
             newcomers = self._network.draw(len(lost), rng)
             for newcomer, famous in zip(newcomers[: len(lost) // 2], self.halls[i], strict=False):

@@ -5,6 +5,7 @@ from numpy.random import Generator
 
 from mahrl.arrays import Floats, Ints
 from mahrl.compiled import kernel, subkernel
+from mahrl.context import Context
 from mahrl.networks.dense import Dense
 from mahrl.populations.settings import SSNESettings
 
@@ -15,13 +16,14 @@ GAUSSIAN, LAPLACE, UNIFORM = range(3)
 Mutation = tuple[float, float, float, int, float]  # share, scale, shift, noise, clamp
 
 
-def vary(genomes: Floats, network: Dense, settings: SSNESettings, rng: Generator) -> None:
+def vary(genomes: Floats, network: Dense, settings: SSNESettings, context: Context) -> None:
     """Turn copies of the chosen parents [populations, members, size] into offspring."""
     noise = ("gaussian", "laplace", "uniform").index(settings.noise)
-    sizes = (settings.mutated_share, settings.mutation_scale, settings.output_shift)
+    now = context.now
+    sizes = (settings.mutated_share, now(settings.mutation_scale), now(settings.output_shift))
     mutation = (*sizes, noise, settings.clamp)
-    chances = (settings.blend, settings.crossover, settings.mutation)
-    _vary(genomes, np.array(network.widths), chances, mutation, rng)
+    chances = (now(settings.blend), now(settings.crossover), now(settings.mutation))
+    _vary(genomes, np.array(network.widths), chances, mutation, context.rng)
 
 
 @kernel

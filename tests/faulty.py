@@ -13,8 +13,8 @@ from mahrl.domains.rover.world import Rover
 
 
 class FaultyRover(Rover):
-    def reset(self, seeds, recorded, options=None):
-        super().reset(seeds, recorded, options)
+    def prepare(self, recorded, most_steps=None):
+        super().prepare(recorded)
         with FileLock("faults.lock"):
             script = Path("faults").read_text()
             Path("faults").write_text(script[1:])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import SMALL, configure
 
+from mahrl.context import Context
 from mahrl.jobs import Result
 from mahrl.networks.dense import Dense
 from mahrl.populations import selection, teams
@@ -58,32 +59,34 @@ def test_elites_are_kept_by_fitness_and_by_lineage_and_offspring_inherit_a_line(
     populations = numbered(10, elites=0.2, tournament=200)
     populations.score(pairs(0, 0, 0, 9, 0, 0, 0, 0, 0, 0))
     populations.score(pairs(1, 1, 1, 0, 1, 1, 1, 2, 1, 1))
-    populations.breed(rng)
+    populations.breed(Context(rng))
     assert populations.genomes[0, :, 0].tolist() == [7, 7, 7, 3, 7, 7, 7, 7, 7, 7]
     assert populations.lines[0, 0, :, 0].tolist() == [2, 2, 2, 0, 2, 2, 2, 2, 2, 2]
 
 
 def test_the_discounted_return_only_breaks_ties():
     config, rng = configure(SMALL, "method.id=ccea", "method.episodes=1"), np.random.default_rng(0)
-    evolution = config.method.optimizers(config.spec, rng, "cpu")["populations"]
-    members, (returns, discounted) = evolution.ask(rng)["members"], np.zeros((2, 12, 2))
-    returns[:3].T[:], discounted[:3].T[:] = [1, 1, 0.9], [0.5, 0.6, 0.9]
-    evolution.tell(Result(returns, discounted, np.ones(12, int), {}), rng)
+    evolution = config.method.optimizers(config.spec, Context(rng))["populations"]
+    members, (returns, discounted) = evolution.ask()["members"], np.zeros((2, 12))
+    returns[:3], discounted[:3] = [1, 1, 0.9], [0.5, 0.6, 0.9]
+    evolution.tell(Result(returns, discounted, np.ones(12, int)))
     np.testing.assert_array_equal(evolution.champion()["members"][0], members[1])
 
 
 def test_kin_teams_share_one_genome_and_the_rest_are_shuffled(rng):
     config = configure(SMALL, "method.id=ccea", "method.episodes=1", "method.kin=0.5")
-    evolution = config.method.optimizers(config.spec, rng, "cpu")["populations"]
+    evolution = config.method.optimizers(config.spec, Context(rng))["populations"]
     for _ in range(5):
-        members, returns = evolution.ask(rng)["members"], rng.random((12, 2))
-        evolution.tell(Result(returns, returns, np.ones(12, int), {}), rng)
+        members, returns = evolution.ask()["members"], rng.random(12)
+        evolution.tell(Result(returns, returns, np.ones(12, int)))
     assert (members[:, 0] == members[:, 1]).all(axis=1).tolist() == [True] * 6 + [False] * 6
 
 
 def test_the_output_shift_moves_one_outputs_bias(rng):
     genomes = np.zeros((1, 2000, NETWORK.size), np.float32)
-    vary(genomes, NETWORK, SSNESettings(**STILL | {"mutation": 1, "output_shift": 50}), rng)
+    vary(
+        genomes, NETWORK, SSNESettings(**STILL | {"mutation": 1, "output_shift": 50}), Context(rng)
+    )
     assert abs(genomes[..., :-10]).max() < 5
     assert genomes[..., -10:].sum(axis=2).std() == pytest.approx(50, rel=0.1)
 
@@ -101,7 +104,7 @@ def test_an_extinction_spares_elites_and_brings_back_the_famous(rng):
     populations.restart(populations.genomes)
     populations.score(pairs(0, 0, 50, 0, 0, 0, 0, 0, 0, 0))
     populations.genomes[0, 2] = 20
-    populations.breed(rng)
+    populations.breed(Context(rng))
     firsts = populations.genomes[0, :, 0]
     assert sorted(firsts[firsts >= 1]) == [2, 20]
 
@@ -115,13 +118,13 @@ def test_anchors_are_good_and_unlike_each_other():
 def test_selection_leaves_the_users_generator_alone(rng):
     populations, before = numbered(6), random.getstate()
     populations.score(pairs(*range(6)))
-    populations.breed(rng)
+    populations.breed(Context(rng))
     assert random.getstate() == before
 
 
 def test_crossover_swaps_whole_neurons(rng):
     genomes = numbered(2).genomes.repeat(50, axis=0)
-    vary(genomes, NETWORK, SSNESettings(**STILL | {"crossover": 1}), rng)
+    vary(genomes, NETWORK, SSNESettings(**STILL | {"crossover": 1}), Context(rng))
     assert (genomes.sum(axis=1) == 1).all()
     assert 0.1 < genomes[:, 0].mean() < 0.4
     for layer in NETWORK.layers(genomes):
@@ -130,7 +133,7 @@ def test_crossover_swaps_whole_neurons(rng):
 
 def test_a_blend_lies_between_its_parents(rng):
     genomes = numbered(2).genomes.repeat(500, axis=0)
-    vary(genomes, NETWORK, SSNESettings(**STILL | {"blend": 0.15}), rng)
+    vary(genomes, NETWORK, SSNESettings(**STILL | {"blend": 0.15}), Context(rng))
     assert (genomes == genomes[..., :1]).all()
     assert ((genomes > 0) & (genomes < 1)).mean() == pytest.approx(0.15, abs=0.04)
 
@@ -141,7 +144,7 @@ def test_a_blend_lies_between_its_parents(rng):
 def test_mutation_changes_few_weights_by_the_stated_mixture(noise, median, rng):
     genomes = np.full((1, 8000, NETWORK.size), 1000, np.float32)
     settings = {"mutation": 0.9, "mutated_share": 0.05, "mutation_scale": 1e-4, "noise": noise}
-    vary(genomes, NETWORK, SSNESettings(**STILL | settings), rng)
+    vary(genomes, NETWORK, SSNESettings(**STILL | settings), Context(rng))
     changed = [(layer != 1000).sum(axis=(2, 3)) for layer in NETWORK.layers(genomes)]
     assert [counts.max() for counts in changed] == [10, 10]
     assert (changed[0] > 0).mean() == pytest.approx(0.9, abs=0.02)
@@ -155,19 +158,19 @@ def test_mutation_changes_few_weights_by_the_stated_mixture(noise, median, rng):
 
 def test_mutated_weights_are_clamped(rng):
     genomes = np.ones((1, 100, NETWORK.size), np.float32)
-    vary(genomes, NETWORK, SSNESettings(clamp=1.5), rng)
+    vary(genomes, NETWORK, SSNESettings(clamp=1.5), Context(rng))
     assert abs(genomes).max() == 1.5
 
 
 def test_populations_share_ancestors_and_are_redrawn_until_a_team_scores(rng):
     config = configure(SMALL, "method.id=ccea", "method.episodes=1")
-    evolution = config.method.optimizers(config.spec, rng, "cpu")["populations"]
+    evolution = config.method.optimizers(config.spec, Context(rng))["populations"]
 
     def generation(best_return):
-        members = evolution.ask(rng)["members"]
-        returns = np.zeros((12, 2))
+        members = evolution.ask()["members"]
+        returns = np.zeros(12)
         returns[5] = best_return
-        evolution.tell(Result(returns, returns, np.ones(12, int), {}), rng)
+        evolution.tell(Result(returns, returns, np.ones(12, int)))
         return members
 
     first, second, third = generation(0), generation(1), generation(0)

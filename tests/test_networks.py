@@ -60,7 +60,7 @@ def test_tanh_is_exact_to_rounding_bounded_and_keeps_nan():
     x = np.append(np.linspace(-30, 30, 60_001), [np.inf, -np.inf, np.nan]).astype(np.float32)
     identity = np.array([[[1, 0]]], np.float32)
     y = np.empty((len(x), 1, 1), np.float32)
-    routed = Routed.by_agent(Dense((1, 1)), identity, len(x), squash=True)
+    routed = Routed.by_agent(Dense((1, 1)), identity, len(x), np.zeros(1, int), squash=True)
     routed.forward(x.reshape(y.shape), np.arange(len(x)), y)
     np.testing.assert_allclose(y.ravel(), np.tanh(x.astype(float)), atol=3e-7, rtol=0)
     assert np.nanmax(abs(y)) <= 1
@@ -68,7 +68,7 @@ def test_tanh_is_exact_to_rounding_bounded_and_keeps_nan():
 
 def test_weights_of_the_wrong_size_never_reach_the_kernel():
     with pytest.raises(ValueError, match="do not fit"):
-        Routed.by_agent(Dense((2, 2)), np.zeros((1, 1, 5), np.float32), 1, squash=False)
+        Routed.by_agent(Dense((2, 2)), np.zeros((1, 1, 5), np.float32), 1, np.zeros(1, int))
 
 
 @quick

@@ -7,28 +7,30 @@ from hypothesis import strategies as st
 from support import SMALL, configure
 
 import mahrl
+from mahrl.context import Context
 from mahrl.jobs import Job, Result
-from mahrl.methods.base import Plan
+from mahrl.plans import Episodes
 from mahrl.rollout.channel import Channel, nameless_file
 from mahrl.rollout.lockstep import roll_out
+from mahrl.scene import Scene
 from mahrl.seeds import episode_seeds
 
 
 def first_job(*overrides):
     config, rng = configure(SMALL, *overrides), np.random.default_rng(0)
     parameters = {}
-    for optimizer in config.method.optimizers(config.spec, rng, "cpu").values():
-        parameters |= optimizer.ask(rng)
+    for optimizer in config.method.optimizers(config.spec, Context(rng)).values():
+        parameters |= optimizer.ask()
     job = config.method.plan().job(parameters, config.seed, 0)
     return job, config.method.policy(config.spec), config.domain.build()
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.integers(1, 30), st.integers(1, 700), st.integers(1, 600), st.integers(1, 30_000))
-def test_a_split_keeps_every_episode_in_order_with_its_team(teams, episodes, agents, size):
+def test_a_split_keeps_every_episode_in_order_with_its_team(teams, episodes, batch, size):
     members = np.arange(teams, dtype=np.float32)[:, None].repeat(size, axis=1)
-    job = Plan(teams, episodes).job({"members": members}, 1, 0)
-    parts = job.split(agents)
+    job = Episodes(teams, episodes).job({"members": members}, 1, 0)
+    parts = job.split(batch)
     assert np.concatenate([part.action_seeds.flat for part in parts]).tolist() == list(
         job.action_seeds.flat
     )
@@ -37,7 +39,7 @@ def test_a_split_keeps_every_episode_in_order_with_its_team(teams, episodes, age
 
 
 def test_teams_share_worlds_but_generations_streams_and_runs_do_not():
-    first, second = (Plan(3, 4).job({}, 1, generation).seeds for generation in (0, 1))
+    first, second = (Episodes(3, 4).job({}, 1, generation).seeds for generation in (0, 1))
     assert (first == first[0]).all()
     streams = [episode_seeds(s, name, 0, 1000) for s in (1, 2) for name in ("validation", "test")]
     seeds = np.concatenate([first[0], second[0], *streams])
@@ -47,7 +49,7 @@ def test_teams_share_worlds_but_generations_streams_and_runs_do_not():
 def test_an_episode_plays_the_same_in_any_batch():
     job, policy, domain = first_job("domain.action_noise=0.2", "domain.sensor.noise=0.1")
     whole = roll_out(job, policy, domain)
-    pieces = Result.join([roll_out(part, policy, domain) for part in job.split(agents=100)])
+    pieces = Result.join([roll_out(part, policy, domain) for part in job.split(5)])
     np.testing.assert_array_equal(whole.discounted, pieces.discounted)
     assert len(set(whole.lengths.tolist())) > 3
 
@@ -72,9 +74,9 @@ def test_recorded_transitions_replay_in_the_pettingzoo_env():
             ]
             paid.append(rest[0]["uav_0"])
         assert not env.agents
-        assert (result.lengths[episode], result.returns[episode, 0]) == (len(paid), sum(paid))
+        assert (result.lengths[episode], result.returns[episode]) == (len(paid), sum(paid))
         discounted = sum(reward * job.gamma**time for time, reward in enumerate(paid))
-        assert result.discounted[episode, 0] == pytest.approx(discounted)
+        assert result.discounted[episode] == pytest.approx(discounted)
     assert abs(tape["actions"]).max() <= 1
 
 
@@ -87,12 +89,11 @@ def test_a_selector_picks_its_best_available_skill_or_stays_put():
     parameters = {"members": members.reshape(1, 2, -1), "skills": skills.reshape(1, 6, -1)}
     policy.start(Job.greedy(parameters, np.arange(4, dtype=np.uint64)))
 
-    class Scene:
-        observations = np.full((4, 2, 3, 4), -1, np.float32)
-        observations[0], observations[1, :, (0, 2), 3], observations[2, :, 0, 1] = 0.5, 0.5, 0
-        observations = observations.reshape(4, 2, 12)
-
-    actions = policy.act(Scene, np.arange(4), 0)
+    scene, seen = Scene(config.spec), np.full((4, 2, 3, 4), -1, np.float32)
+    scene.allocate(4)
+    seen[0], seen[1, :, (0, 2), 3], seen[2, :, 0, 1] = 0.5, 0.5, 0
+    scene.observations[:] = seen.reshape(4, 2, 12)
+    actions = policy.act(scene, np.arange(4))
     np.testing.assert_allclose(actions[:, 1, 0], [0.1, 0.4, 0.5, 0], atol=1e-6)
 
 

@@ -39,7 +39,6 @@ def test_workers_change_nothing(small_run, workers):
         "seed=2",
         "method.evals=2",
         "method.layer_norm=true",
-        "method.gamma=0",
         "method.evolution.anchors=2",
         "method.evolution.tournament=1",
         *(f"method.skills.{key}=0.1" for key in ("noise", "gamma", "tau", "reward_scale")),
@@ -53,6 +52,11 @@ def test_workers_change_nothing(small_run, workers):
 )
 def test_a_key_changes_what_is_learned(small_run, override):
     assert train_small(override).summary["digest"] != small_run.summary["digest"]
+
+
+def test_the_discount_ranks_teams_whose_returns_are_equal():
+    runs = [train_small("method.episodes=1", f"method.gamma={gamma}") for gamma in (0.9, 1)]
+    assert runs[0].summary["digest"] != runs[1].summary["digest"]
 
 
 def test_each_fitness_rule_gives_its_own_run():

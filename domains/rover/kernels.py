@@ -285,7 +285,7 @@ def observe(
 def step(
     actions: Floats,
     count: int,
-    time: int,
+    times: Ints,
     all_rules: Array,
     things: Array,
     needs: Ints,
@@ -299,7 +299,7 @@ def step(
     terminated: Flags,
     truncated: Flags,
 ) -> int:
-    """Take step number `time` (from 1) in the first `count` columns; return how many go on.
+    """Take a step in the first `count` columns; return how many go on.
 
     With a non-finite action, change nothing and return -1. `episodes` [columns] says which episode
     each column holds. In `needs` [channels, channels], a POI type's row holds its coupling, then 1
@@ -341,24 +341,22 @@ def step(
             gained[column] += value * work[0, column]
 
     # Only now are later types unlocked, so that none is unlocked and completed in one step.
-    ended = 0
     rewards[:] = 0
     for column in range(count):
         if gained[column]:
             success = _unlock(things, needs, status, column)
             reward = gained[column] / rules.total_value if rules.fraction else np.float64(success)
             rewards[live[column]], terminated[live[column]] = reward, success
-            ended += success
     _sense(rules, things, places, status, live, work, observations)
 
-    if time == rules.steps:
-        for episode in live:
+    for column in range(count - 1, -1, -1):
+        episode = np.uint64(episodes[column])
+        times[episode] += 1
+        if terminated[episode, 0] or times[episode] == rules.steps:
             truncated[episode] = not terminated[episode, 0]
-        return 0
-    for column in range(count - 1 if ended else -1, -1, -1):
-        if terminated[episodes[column], 0]:
             count -= 1
-            _swap_columns(places, column, count)
-            _swap_columns(status, column, count)
-            episodes[column], episodes[count] = episodes[count], episodes[column]
+            if column < count:
+                _swap_columns(places, column, count)
+                _swap_columns(status, column, count)
+                episodes[column], episodes[count] = episodes[count], episodes[column]
     return count

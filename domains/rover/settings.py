@@ -2,7 +2,7 @@
 
 import graphlib
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -20,6 +20,7 @@ from mahrl.schema import (
     key,
     section,
 )
+from mahrl.spaces import Space
 from mahrl.spec import Skill, Spec
 
 MOST_THINGS = 10_000  # agents, and POIs
@@ -72,6 +73,11 @@ class Layout(Settings):
 
 class RoverSettings(DomainSettings):
     """UAVs and trucks complete points of interest (POIs), together and in order."""
+
+    DEFAULTS: ClassVar = {
+        "validation": {"episodes": 400},
+        "test": {"episodes": 1000, "interval_episodes": 100},
+    }
 
     size: Size = key(20.0, "The side of a square world, or [width, height].")
     steps: Count = key(70, "An episode is truncated after this many steps.")
@@ -139,8 +145,8 @@ class RoverSettings(DomainSettings):
         return Spec(
             agents=tuple(kinds),
             kinds=tuple(kinds.values()),
-            observation_size=len(channels) * sectors,
-            action_size=2,
+            observation_spaces=(Space("Box", (len(channels) * sectors,), low=(-1,)),) * len(kinds),
+            action_spaces=(Space("Box", (2,), low=(-1,), high=(1,)),) * len(kinds),
             steps=self.steps,
             channels=tuple(channels),
             skills=tuple(
@@ -149,6 +155,8 @@ class RoverSettings(DomainSettings):
                 for verb in ("go_to", "go_away_from")
             ),
             skill_inputs=sectors,
+            skills_need_input=True,
+            has_script=True,
         )
 
     def build(self) -> Domain:

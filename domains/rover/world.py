@@ -13,14 +13,17 @@ from mahrl.domains.rover.kernels import COMPLETE, HEADING_X, STREAK, WAITING, X,
 from mahrl.domains.rover.script import script
 from mahrl.domains.rover.settings import Layout, RoverSettings
 from mahrl.errors import InputError
+from mahrl.jobs import Table
 from mahrl.problems import checked
 
 START_AREA = (0.35, 0.65)  # of each side
+LAYOUT, ACTION_NOISE, SENSOR_NOISE = range(3)  # purposes of random numbers
 
 
 class Rover(Domain):
     def __init__(self, settings: RoverSettings) -> None:
-        self.settings, self.spec = settings, settings.spec()
+        super().__init__(settings.spec())
+        self.settings = settings
         self._channels = {name: i for i, name in enumerate(self.spec.channels)}
         self._rules, self.things, self._needs = self._rule(), self._list(), self._tabulate_needs()
         poi_channels = self.things["channel"][len(self.spec.agents) :]
@@ -66,32 +69,39 @@ class Rover(Domain):
                     needs[self._channels[name], self._channels[other]] = need
         return needs
 
-    def reset(self, seeds: Seeds, recorded: Flags, options: dict[str, Any] | None = None) -> None:
+    def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
+        super().prepare(recorded)
+        episodes, agents = self.rewards.shape
+        streaks = agents if self.settings.visits == "in_turn" else 1
+        self._episodes = np.arange(episodes)  # the one in each column of the state
+        self._places = np.zeros((4, len(self.things), episodes))
+        self._status = np.zeros((STREAK + streaks, len(self.things) - agents, episodes), np.int32)
+
+    def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
         layout = self.settings.layout
         if options and "layout" in options:
             layout = checked(Layout, options["layout"], "layout", self.settings.check_layout)
-        spec, episodes, agents = self.spec, len(seeds), len(self.spec.agents)
-        self._seeds, self._recorded, self._time = seeds, recorded, 0
-        self.live = self._episodes = np.arange(episodes)
-        self._places = self._place(seeds, layout)
-        streaks = agents if self.settings.visits == "in_turn" else 1
-        self._status = np.zeros((STREAK + streaks, len(self.things) - agents, episodes), np.int32)
-        self._status[WAITING] = self._waiting[:, None]
+        first = len(self.live)
+        super().start(episodes, seeds)
+        # The columns after the live ones belong to no episode that matters any more.
+        columns, idle = slice(first, len(self.live)), np.ones(len(self._episodes), bool)
+        idle[self.live] = False
+        self._episodes = np.concatenate([self.live, np.flatnonzero(idle)])
+        self.live = self._episodes[: len(self.live)]
 
-        self.observations = np.empty((episodes, agents, spec.observation_size), np.float32)
-        self.rewards = np.zeros((episodes, agents))
-        self.skill_rewards = np.zeros((episodes, agents, len(spec.skills)), np.float32)
-        self.terminated = np.zeros((episodes, agents), bool)
-        self.truncated = np.zeros((episodes, agents), bool)
-        state = self._places, self._status
-        kernels.observe(self._rules, self.things, *state, self.live, self.observations)
+        places = self._place(seeds, layout)
+        status = np.zeros((*self._status.shape[:2], len(seeds)), np.int32)
+        status[WAITING] = self._waiting[:, None]
+        self._places[..., columns], self._status[..., columns] = places, status
+        kernels.observe(self._rules, self.things, places, status, episodes, self.observations)
         if self.settings.sensor.noise:
-            self._blur(self.live)
+            self._blur(episodes)
 
     def _place(self, seeds: Seeds, layout: Layout) -> Doubles:
         """[planes, things, episodes] Where everything starts."""
         agents, (low, high) = len(self.spec.agents), START_AREA
-        points = noise.uniform(seeds, 0, 2 * len(self.things)).reshape(len(seeds), -1, 2)
+        points = noise.uniform(seeds, LAYOUT, np.zeros(len(seeds), np.int64), 2 * len(self.things))
+        points = points.reshape(len(seeds), -1, 2)
         points[:, :agents] = low + (high - low) * points[:, :agents]
         points *= self.settings.extent
         for name, point in layout.agents.items():
@@ -104,21 +114,23 @@ class Rover(Domain):
         return places
 
     def step(self, actions: Floats) -> None:
-        live, time = self.live, self._time + 1
+        live = self.live
         if scale := self.settings.action_noise:
             actions, scales = actions.copy(), np.full(len(actions), scale)
-            noise.perturb(actions, self._seeds, 2 * time, scales, live, -np.inf, np.inf)
+            noise.perturb(
+                actions, self.seeds, ACTION_NOISE, self.times, scales, live, noise.UNCLIPPED
+            )
         going_on = kernels.step(
             actions,
             len(live),
-            time,
+            self.times,
             self._rules,
             self.things,
             self._needs,
             self._places,
             self._status,
             self._episodes,
-            self._recorded,
+            self.recorded,
             self.observations,
             self.rewards,
             self.skill_rewards,
@@ -128,16 +140,18 @@ class Rover(Domain):
         if going_on < 0:
             episode, agent, _ = np.argwhere(~np.isfinite(actions[live]))[0]
             action, name = actions[live[episode], agent].tolist(), self.spec.agents[agent]
+            time = self.times[live[episode]] + 1
             raise InputError(f"rover: {name} took the non-finite action {action} at step {time}")
-        self._time = time
         if self.settings.sensor.noise:
             self._blur(live)
         if going_on < len(live):
             self.live = live[:going_on]
 
     def _blur(self, live: Ints) -> None:
-        scales = np.full(len(self._seeds), self.settings.sensor.noise)
-        noise.perturb(self.observations, self._seeds, 2 * self._time + 1, scales, live, 0.0, np.inf)
+        scales = np.full(len(self.seeds), self.settings.sensor.noise)
+        noise.perturb(
+            self.observations, self.seeds, SENSOR_NOISE, self.times, scales, live, (0.0, np.inf)
+        )
 
     def survey(self) -> tuple[Array, Array, Flags]:
         """Points and headings [episodes, things] as x + iy; complete POIs [episodes, POIs]."""
@@ -145,7 +159,7 @@ class Rover(Domain):
         x, y, heading_x, heading_y = self._places[..., columns].transpose(0, 2, 1)
         return x + 1j * y, heading_x + 1j * heading_y, self._status[COMPLETE].T[columns] > 0
 
-    def metrics(self) -> dict[str, Array]:
+    def metrics(self) -> Table:
         completed = np.empty(len(self._episodes), np.int64)
         completed[self._episodes] = self._status[COMPLETE].sum(axis=0)
         return {"success": self.terminated[:, 0], "pois_completed": completed}

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, Union, get_args, get_origin
 
+from mahrl.schedule import Schedule
 from mahrl.schema import Settings
 
 
@@ -15,14 +16,20 @@ class Named:
     entries: "Shape"
 
 
+class Free:
+    """Someone else's keys: any names, any values, nested or not."""
+
+
 # None is a plain value.
-Shape = type[Settings] | Named | None
+Shape = type[Settings] | Named | Free | None
 
 
 def shape_of(annotation: Any) -> Shape:
     if get_origin(annotation) is dict:
         return Named(shape_of(get_args(annotation)[1]))
-    options = get_args(annotation) if get_origin(annotation) is UnionType else (annotation,)
+    options = (
+        get_args(annotation) if get_origin(annotation) in (UnionType, Union) else (annotation,)
+    )
     for option in options:
         if get_origin(option) is None and isinstance(option, type) and issubclass(option, Settings):
             return option
@@ -36,5 +43,5 @@ def dotted_keys(settings: type[Settings], prefix: str = "") -> Iterator[tuple[st
         shape, under = shape_of(field.annotation), f"{prefix}{name}."
         if isinstance(shape, Named):
             shape, under = shape.entries, f"{under}NAME."
-        if isinstance(shape, type):
+        if isinstance(shape, type) and shape is not Schedule:  # every rate has the same keys
             yield from dotted_keys(shape, under)

@@ -2,16 +2,18 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 from mahrl.config.schema import Config
-from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
-from mahrl.jobs import JOB_ROWS
+from mahrl.schedule import Schedule
+from mahrl.schema import Settings
 
 WORKER_BYTES = 150 * 2**20
+USUAL_STEPS = 1000  # for an episode of unknown length
 
 
 def cores() -> int:
@@ -32,30 +34,45 @@ def check_budget(config: Config) -> None:
     budget = config.budget
     if all(limit is None for limit in budget.model_dump().values()):
         raise SettingError("budget", "set one of frames, seconds, generations and score")
-    if budget.frames is not None and budget.frames < config.round_frames:
+    if budget.frames is not None and budget.frames < (
+        least := config.round_frames(config.spec.steps or 1)
+    ):
         raise SettingError(
             "budget.frames",
-            f"{budget.frames:,} is below one round, which can take {config.round_frames:,} frames. "
-            "Raise it, or lower the population, method.episodes or validation.episodes",
+            f"{budget.frames:,} is below one round, which can take {least:,} frames. "
+            "Raise it, or lower validation.episodes or the size of the method's generation",
         )
+    if budget.frames is None and budget.generations is None:
+        for name in _open_ended_schedules(config.method, "method"):
+            raise SettingError(
+                name, "its schedule needs `frames`, or a budget of frames or generations"
+            )
 
 
-def check_memory(config: Config, test_world: DomainSettings, training: bool) -> None:
+def _open_ended_schedules(section: Settings, prefix: str) -> Iterator[str]:
+    for name, value in section:
+        if isinstance(value, Schedule) and value.needs_horizon:
+            yield f"{prefix}.{name}"
+        elif isinstance(value, Settings):
+            yield from _open_ended_schedules(value, f"{prefix}.{name}")
+
+
+def check_memory(config: Config, training: bool) -> None:
     spec, plan, test = config.spec, config.method.plan(), config.test
     episode = 64 + 48 * len(spec.agents)  # its seeds and scores
-    world = max(config.domain.episode_bytes(), test_world.episode_bytes())
     needs = {
         "workers": 0 if config.workers == "auto" else config.workers * WORKER_BYTES,
-        "domain": 2 * world * max(JOB_ROWS // len(spec.agents), 1),
+        "domain": sum(
+            each.episode_bytes() * each.batch_episodes(spec) for each in config.worlds.values()
+        ),
         "test.episodes": test.episodes * episode,
     }
     if training:
-        recorded = 4 * plan.recorded * spec.steps * spec.frame_bytes
-        needs |= config.method.memory(spec) | {
+        recorded = plan.most_recorded(spec.steps or USUAL_STEPS)
+        needs |= config.method.footprint(spec) | {
             "validation.episodes": config.validation.episodes * episode,
             "test.interval_episodes": test.interval_episodes * episode,
-            "method.population, method.episodes": plan.teams * plan.episodes * episode,
-            "method.population, domain.steps": plan.teams * recorded,
+            plan.KEYS: plan.teams * plan.episodes * episode + 4 * recorded * spec.frame_bytes,
         }
     total, limit = sum(needs.values()), memory_limit()
     if total > limit:

@@ -4,13 +4,15 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from mahrl import registry
-from mahrl.config.keys import Named, Shape, dotted_keys, shape_of
+from mahrl.config.keys import Free, Named, Shape, dotted_keys, shape_of
 from mahrl.config.schema import Config
 from mahrl.config.sources import OVERRIDE, Layer
 from mahrl.errors import InputError, SettingError, nearest, suggest
+from mahrl.schedule import Schedule
 from mahrl.schema import REPLACED, Settings
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ class Merged:
         self.tree: dict[str, Any] = {}
         files = [layer.source for layer in layers if layer.source != OVERRIDE]
         self._origins: dict[Path, str] = {(): files[-1]}
-        self._classes: dict[str, type[Settings]] = {}
+        self.classes: dict[str, type[Settings]] = {}
         # A layer that comes before any id is meant for the first id given.
         for section in registry.CATALOGUE:
             ids = [self._id_in(layer, section) for layer in layers]
@@ -45,7 +47,7 @@ class Merged:
         return InputError(f"{source}: {problem.key}: {problem.reason}")
 
     def _refuse(self, path: Sequence[str], reason: str) -> InputError:
-        return InputError(f"{self._source}: {'.'.join(path)}: {reason}")
+        return InputError(f"{self._source}: {'.'.join(map(str, path))}: {reason}")
 
     def _id_in(self, layer: Layer, section: str) -> str | None:
         self._source, found = layer.source, None
@@ -69,15 +71,18 @@ class Merged:
         old = self.tree.get(section, {})
         if name is None or old.get("id") == name:
             return
-        new = registry.settings_class(section, name)
-        carried = new.CARRIED & self._classes.get(section, new).CARRIED
+        try:
+            new = registry.settings_class(section, name)
+        except SettingError as problem:
+            raise self._refuse([section, "id"], problem.reason) from None
+        carried = new.CARRIED & self.classes.get(section, new).CARRIED
         self.tree[section] = {"id": name} | {key: old[key] for key in old if key in carried}
         dropped = [f"{section}.{key}" for key in old if key not in self.tree[section]]
         if section == "domain" and self.tree.get("test", {}).pop("domain", None):
             dropped.append("test.domain")
         if dropped:
             log.warning("%s.id is now %s, which drops %s", section, name, ", ".join(dropped))
-        self._classes[section] = new
+        self.classes[section] = new
 
     def _assign(
         self, node: dict[str, Any], shape: Shape, at: Path, keys: list[str], value: Any
@@ -87,11 +92,17 @@ class Merged:
         path = (*at, key)
         if path in (("domain", "id"), ("method", "id")) and not rest:
             return
-        if len(path) == 1 and key in registry.CATALOGUE and key not in self._classes:
+        if len(path) == 1 and key in registry.CATALOGUE and key not in self.classes:
             self._canonical(key, None)
-        field = shape.model_fields[key] if isinstance(shape, type) else None
-        below = shape.entries if isinstance(shape, Named) else shape_of(field and field.annotation)
-        below = self._classes.get(key, below) if not at else below
+        field = shape.model_fields.get(key) if isinstance(shape, type) else None
+        if field:
+            below = (
+                self.classes.get(key)
+                if not at and key in self.classes
+                else shape_of(field.annotation)
+            )
+        else:
+            below = shape.entries if isinstance(shape, Named) else Free()
         self._origins[path] = self._source
 
         if path == ("test", "domain"):
@@ -99,17 +110,18 @@ class Merged:
         elif rest:
             if below is None:
                 raise self._refuse([*path, *rest], f"{'.'.join(path)} has no keys; set it whole")
-            if not isinstance(node.get(key), dict):
-                named = field is not None and isinstance(below, Named) and not field.is_required()
-                default = field.get_default(call_default_factory=True) if field and named else {}
-                node[key] = to_jsonable_python(default)
-            self._assign(node[key], below, path, rest, value)
+            self._assign(_opened(node, key, field, below), below, path, rest, value)
         elif below is not None and isinstance(value, Mapping):
-            if not isinstance(node.get(key), dict) or (field and REPLACED in field.metadata):
+            if field and REPLACED in field.metadata:
                 node[key] = {}
+            inside = _opened(node, key, field, below)
             for name, inner in value.items():
-                names = [str(name)] if isinstance(below, Named) else str(name).split(".")
-                self._assign(node[key], below, path, names, inner)
+                names = (
+                    str(name).split(".")
+                    if isinstance(below, type)
+                    else [name if isinstance(below, Free) else str(name)]
+                )
+                self._assign(inside, below, path, names, inner)
         elif value is None and isinstance(below, type) and field and field.annotation is below:
             node.setdefault(key, {})  # a heading with nothing under it
         else:
@@ -124,17 +136,19 @@ class Merged:
             raise self._refuse(["test", "domain"], "should be a mapping of domain keys")
         changes = test.setdefault("domain", {})
         given = {".".join(keys): value} if keys else value or {}
-        for name, inner in _flattened(given, self._classes.get("domain", Settings)):
+        for name, inner in _flattened(given, self.classes.get("domain", Settings)):
             changes.pop(name, None)
             changes[name] = inner
 
     def _known(self, node: dict[str, Any], shape: Shape, at: Path, keys: list[str]) -> str:
         key = keys[0]
         if isinstance(shape, type):
+            if key.lower() not in shape.model_fields and shape.model_config.get("extra") == "allow":
+                return key
             if key.lower() not in shape.model_fields:
                 raise self._refuse([*at, *keys], f"unknown key; {self._hint(shape, at, key)}")
             return key.lower()
-        if key in node or len(keys) == 1:
+        if key in node or len(keys) == 1 or isinstance(shape, Free):
             return key
         # A dotted key that goes through a new name is more often a slip than a new type.
         match = nearest(key, node)
@@ -147,7 +161,7 @@ class Merged:
     def _hint(self, shape: type[Settings], at: Path, key: str) -> str:
         siblings = [*shape.model_fields, *(() if at else ("extends",))]
         everywhere = [name for name, _ in dotted_keys(Config)]
-        for section, settings in self._classes.items():
+        for section, settings in self.classes.items():
             everywhere += [name for name, _ in dotted_keys(settings, f"{section}.")]
         elsewhere = [name for name in everywhere if name.endswith(f".{key.lower()}")]
         match = nearest(key, siblings)
@@ -156,6 +170,22 @@ class Merged:
         if match:
             return f"did you mean {'.'.join([*at, match])!r}?"
         return suggest(key, siblings)
+
+
+def _opened(
+    node: dict[str, Any], key: str, field: FieldInfo | None, shape: Shape
+) -> dict[str, Any]:
+    """The mapping under `key`. A new one starts as the default set of types or schedule."""
+    if not isinstance(node.get(key), dict):
+        default = field.get_default(call_default_factory=True) if field else None
+        if shape is Schedule:  # a plain rate becomes the schedule's start
+            default = node.get(key, default)
+            default = default if isinstance(default, Schedule) else {"start": default}
+        elif not isinstance(default, dict):
+            default = {}
+        node[key] = to_jsonable_python(default, serialize_unknown=True)
+    opened: dict[str, Any] = node[key]
+    return opened
 
 
 def _flattened(values: Mapping[Any, Any], settings: type[Settings]) -> Iterator[tuple[str, Any]]:

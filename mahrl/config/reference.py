@@ -9,6 +9,8 @@ from pydantic_core import to_jsonable_python
 from mahrl import registry
 from mahrl.config.keys import dotted_keys, shape_of
 from mahrl.config.schema import Config
+from mahrl.domains.external.settings import ExternalSettings
+from mahrl.schedule import Schedule
 from mahrl.schema import Settings
 
 _HEAD = """# Config reference
@@ -16,10 +18,19 @@ _HEAD = """# Config reference
 Every key, with its default. `make docs` writes this page from the schema.
 [Configs](config.md) explains files, layers and overrides.
 """
+_SCHEDULES = (
+    "A key marked *(rate)* takes a number or a schedule, such as `{start: 1e-3, floor: 1e-5}`.\n"
+)
 
 
 def reference() -> str:
     lines = [_HEAD, "## Every run\n", *_table(Config, "")]
+    lines += ["## Schedules\n", _SCHEDULES, *_table(Schedule, "RATE.")]
+    lines += [
+        "## Other domains\n",
+        f"{ExternalSettings.__doc__}\n",
+        *_table(ExternalSettings, "domain."),
+    ]
     for section, names in registry.CATALOGUE.items():
         for name in names:
             settings = registry.settings_class(section, name)
@@ -36,13 +47,14 @@ def _table(settings: type[Settings], prefix: str) -> Iterator[str]:
         value = field.get_default(call_default_factory=True)
         if field.is_required():
             default = "required"
-        elif isinstance(value, Settings) and shape_of(field.annotation) is type(value):
+        elif isinstance(value, Settings) and not isinstance(value, Schedule):
             default = ""
         else:
             plain = json.dumps(to_jsonable_python(value, exclude_none=True))
             default = "`" + plain.replace('"', "") + "`"
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+        listed += " *(rate)*" if shape_of(field.annotation) is Schedule else ""
         yield f"| `{name}` | {default} | {field.description}{listed} |"
     yield ""
 

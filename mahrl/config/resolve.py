@@ -10,20 +10,27 @@ from mahrl.config import limits
 from mahrl.config.merge import Merged
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer
+from mahrl.deadline import deadline
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, SettingError
+from mahrl.policies.inputs import InputSettings
 from mahrl.problems import first_problem
 
 
 def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
     """Raises InputError, naming the layer and the key, for anything that could not run."""
     merged = Merged(layers)
+    tree: dict[str, Any] = {"domain": {}, "method": {}} | merged.tree
     try:
-        config = Config.model_validate({"domain": {}, "method": {}} | merged.tree)
-        world = test_world(config)
-        if reason := world.spec().mismatch(config.spec):
-            raise SettingError("test.domain", f"the team could not act in this world: {reason}")
-        limits.check_memory(config, world, training)
+        for section, defaults in getattr(merged.classes.get("domain"), "DEFAULTS", {}).items():
+            if isinstance(tree.setdefault(section, {}), dict):
+                tree[section] = defaults | tree[section]
+        config = Config.model_validate(tree)
+        if config.test.domain:
+            config._test_world = test_world(config)
+        with deadline(config.worker_timeout):  # a plugin's spec comes from running it
+            _check_fit(config)
+        limits.check_memory(config, training)
         if training:
             limits.check_budget(config)
     except ValidationError as error:
@@ -31,6 +38,23 @@ def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
     except SettingError as problem:
         raise merged.error(problem) from None
     return config
+
+
+def _check_fit(config: Config) -> None:
+    spec, method = config.spec, config.method
+    if objection := method.objection(spec):
+        others = ", ".join(registry.methods_for(spec))
+        raise SettingError(
+            "method.id", f"{method.id} {objection}. Methods that can run here: {others}"
+        )
+    if isinstance(method, InputSettings):
+        method.inputs(spec)
+    try:
+        reason = config.worlds["test"].spec().mismatch(spec)
+    except SettingError as problem:
+        raise SettingError(f"test.{problem.key}", problem.reason) from None
+    if reason:
+        raise SettingError("test.domain", f"the team could not act in this world: {reason}")
 
 
 def resolve_domain(layers: Sequence[Layer]) -> DomainSettings:
@@ -50,7 +74,7 @@ def test_world(config: Config) -> DomainSettings:
     if not config.test.domain:
         return config.domain
     changes = {f"domain.{key}": value for key, value in config.test.domain.items()}
-    base = Layer.of("test", {"domain": config.domain.model_dump(mode="json")})
+    base = Layer.of("test", {"domain": config.domain.model_dump()})
     try:
         return resolve_domain([base, Layer.of("test", changes)])
     except InputError as error:

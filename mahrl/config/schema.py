@@ -7,9 +7,12 @@ from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from mahrl import registry
 from mahrl.domains.base import DomainSettings
+from mahrl.jobs import World
 from mahrl.methods.base import Method
 from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, key, section
 from mahrl.spec import Spec
+
+MAY_CHANGE_ON_RESUME = ("budget", "workers", "executor", "device", "worker_timeout", "checkpoint")
 
 Workers = Annotated[Literal["auto"] | Whole, expecting("auto or a whole number, 0 or more")]
 
@@ -22,7 +25,9 @@ class Budget(Settings):
 
 
 class Validation(Settings):
-    episodes: Count = key(400, "Episodes, the same each time, on which champions are compared.")
+    episodes: Count = key(
+        10, "Episodes, the same each time, on which champions are compared; 400 on the rover."
+    )
     every: Count | None = key(
         None, "Generations between validations; null spends about a fifth of the frames on them."
     )
@@ -31,8 +36,10 @@ class Validation(Settings):
 class Test(Settings):
     __test__ = False  # for pytest
 
-    episodes: Count = key(1000, "Held-out episodes at the end.")
-    interval_episodes: Count = key(100, "Held-out episodes at frame 0 and at intervals.")
+    episodes: Count = key(100, "Held-out episodes at the end; 1,000 on the rover.")
+    interval_episodes: Count = key(
+        10, "Held-out episodes at frame 0 and at intervals; 100 on the rover."
+    )
     every: Count | None = key(
         None,
         "Frames between tests; null is a twentieth of `budget.frames`, or without that budget, "
@@ -51,9 +58,7 @@ class Config(Settings):
     workers: Workers = key(
         "auto", "Rollout processes; 0 runs in this process; `auto` is one for each useful core."
     )
-    worker_timeout: Positive = key(
-        600.0, "Seconds that a worker may spend on one job, compiling included."
-    )
+    worker_timeout: Positive = key(600.0, "Seconds that one job may take, compiling included.")
     executor: Literal["pipes"] = key("pipes", "How jobs reach the workers.")
     device: Literal["cpu", "cuda"] = key("cpu", "Where gradient learners run.")
     domain: SerializeAsAny[DomainSettings] = key(..., "The world.")
@@ -73,15 +78,26 @@ class Config(Settings):
             return value
         return registry.settings_class(str(info.field_name), value.get("id")).model_validate(value)
 
+    _test_world: DomainSettings | None = None  # `resolve` sets it
+
+    @cached_property
+    def worlds(self) -> dict[World, DomainSettings]:
+        """The domains that are played, with what the method adds to them."""
+        train = self.method.world(self.domain)
+        return {
+            "train": train,
+            "test": self.method.world(self._test_world) if self._test_world else train,
+        }
+
     @cached_property
     def spec(self) -> Spec:
-        return self.domain.spec()
+        return self.worlds["train"].spec()
 
-    @property
-    def round_frames(self) -> int:
-        """The most frames that a generation and a validation can take."""
-        plan = self.method.plan()
-        return (plan.teams * plan.episodes + self.validation.episodes) * self.spec.steps
+    def round_frames(self, episode_steps: int) -> int:
+        """The most frames in a generation and a validation, if no episode is longer than this."""
+        return (
+            self.method.plan().most_frames(episode_steps) + self.validation.episodes * episode_steps
+        )
 
     def as_tree(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -1,13 +1,14 @@
 """Where layers of config come from: files, shipped names, dicts and `key=value` overrides."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
+from mahrl import plugins
 from mahrl.config import yaml_text
 from mahrl.errors import InputError, suggest
 
@@ -27,6 +28,15 @@ class Layer:
     @classmethod
     def of(cls, source: str, values: Mapping[Any, Any]) -> "Layer":
         return cls(source, tuple((str(key), value) for key, value in values.items()))
+
+    def relocated(self, move: Callable[[str], str]) -> "Layer":
+        """With `move` applied to the path of each plugin file that it names."""
+        moved = ((key, plugins.relocated(value, move, key)) for key, value in self.entries)
+        return Layer(self.source, tuple(moved))
+
+    def anchored(self, folder: Path) -> "Layer":
+        """With plugin files' paths made absolute; relative ones start from `folder`."""
+        return self.relocated(lambda path: str((folder / Path(path).expanduser()).resolve()))
 
 
 def shipped() -> dict[str, Traversable]:
@@ -49,7 +59,7 @@ def override_layer(overrides: Iterable[str]) -> Layer:
         if not (equals and key.strip() and text.strip()):
             raise InputError(f"override {override!r} should be key=value, such as seed=2")
         entries.append((key.strip(), yaml_text.parse(text, f"override {key}")))
-    return Layer(OVERRIDE, tuple(entries))
+    return Layer(OVERRIDE, tuple(entries)).anchored(Path())
 
 
 def _locate(name: str, folder: Path, asker: str, chain: tuple[str, ...]) -> Traversable:
@@ -80,7 +90,7 @@ def _with_bases(
     source: str, document: dict[Any, Any], folder: Path, chain: tuple[str, ...]
 ) -> list[Layer]:
     bases = [document.pop(key) for key in list(document) if str(key).lower() == "extends"]
-    layer = Layer.of(source, document)
+    layer = Layer.of(source, document).anchored(folder)
     if bases in ([], [None]):
         return [layer]
     if len(bases) > 1 or not isinstance(bases[0], str | os.PathLike):

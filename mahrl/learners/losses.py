@@ -1,7 +1,13 @@
-"""Losses and targets, as pure functions of tensors. A `_t` value follows a `_tm1` one."""
+"""Losses and targets, as pure functions of tensors. A `_t` value is one step after the action."""
+
+import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_FORBIDDEN = -1e9  # a masked score: finite, so that its zero probability gives no NaN
 
 
 def smoothed_action(action: Tensor, normal: Tensor, scale: float, limit: float) -> Tensor:
@@ -17,3 +23,76 @@ def clipped_double_q_target(reward_t: Tensor, discount_t: Tensor, q_t: Tensor) -
 def actor_loss(q: Tensor, drive: Tensor, penalty: float) -> Tensor:
     """Summed over learners, from q [..., rows, 1] and the actions before tanh [..., rows, *]."""
     return (penalty * drive.square().sum() - q.sum()) / q.shape[-2]
+
+
+def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
+    """tanh of a Gaussian sample [..., *], and its log density [..., 1]."""
+    drive = torch.addcmul(mean, log_std.exp(), normal)
+    # log(1 - tanh(x)^2), in a form that stays finite.
+    log_slope = 2 * (math.log(2) - drive - torch.nn.functional.softplus(-2 * drive))
+    log_density = -0.5 * normal.square() - _LOG_SQRT_2PI - log_std - log_slope
+    return drive.tanh(), log_density.sum(dim=-1, keepdim=True)
+
+
+def projected_target(
+    reward_t: Tensor, discount_t: Tensor, chances_t: Tensor, atoms: Tensor
+) -> Tensor:
+    """[..., atoms] The next return distribution, shifted, clipped and spread linearly over `atoms`.
+
+    reward_t and discount_t [..., 1]; chances_t [..., atoms]; atoms [atoms], evenly spaced.
+    """
+    last = len(atoms) - 1
+    place = (torch.addcmul(reward_t, discount_t, atoms) - atoms[0]) * (
+        last / (atoms[-1] - atoms[0])
+    )
+    below = place.clamp_(0, last).floor().clamp_(max=last - 1)
+    upper_part, index = chances_t * (place - below), below.long().clamp_(0, last - 1)
+    target = torch.zeros_like(chances_t).scatter_add_(-1, index, chances_t - upper_part)
+    return target.scatter_add_(-1, index + 1, upper_part)
+
+
+def best_options(scores: Tensor, mask: Tensor, choices: Sequence[slice]) -> Tensor:
+    """[..., choices] The place in `scores` [..., options] of each choice's best allowed option."""
+    scores = scores.masked_fill(~mask, -math.inf)
+    return torch.stack([scores[..., each].argmax(dim=-1) + each.start for each in choices], dim=-1)
+
+
+def categorical_terms(
+    scores: Tensor, mask: Tensor, taken: Tensor, choices: Sequence[slice]
+) -> tuple[Tensor, Tensor]:
+    """Log probability and entropy [...] of a softmax for each choice.
+
+    scores and mask [..., options]; taken [..., choices], places in `scores`.
+    """
+    scores = torch.where(mask, scores, _FORBIDDEN)
+    if len(choices) == 1:
+        logs = scores.log_softmax(dim=-1)
+    else:
+        logs = torch.cat([scores[..., each].log_softmax(dim=-1) for each in choices], dim=-1)
+    return logs.gather(-1, taken).sum(dim=-1), -(logs.exp() * logs).sum(dim=-1)
+
+
+def gaussian_terms(
+    mean: Tensor, log_std: Tensor, taken: Tensor, used: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Log density and entropy [...] of independent Gaussians, over the values where `used` is 1."""
+    log_density = -0.5 * ((taken - mean) * (-log_std).exp()).square() - (log_std + _LOG_SQRT_2PI)
+    return (log_density * used).sum(dim=-1), ((log_std + 0.5 + _LOG_SQRT_2PI) * used).sum(dim=-1)
+
+
+def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """PPO's objective for each row."""
+    ratio = log_ratio.exp()
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def advantages(errors: Tensor, decay: Tensor) -> Tensor:
+    """Generalised advantages [learners, steps, ...] from TD errors of that shape.
+
+    `decay` is gamma times lambda, or 0 where an agent's episode ended.
+    """
+    steps, running = [], torch.zeros_like(errors[:, 0])
+    for error, weight in zip(errors.unbind(1)[::-1], decay.unbind(1)[::-1], strict=True):
+        running = torch.addcmul(error, weight, running)
+        steps.append(running)
+    return torch.stack(steps[::-1], dim=1)

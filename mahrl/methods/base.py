@@ -1,50 +1,14 @@
-"""What a method provides: a policy, optimizers, and the episodes of one generation."""
+"""What a method provides: a policy, optimizers, and a plan for each generation."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
 
-import numpy as np
-from numpy.random import Generator
-
-from mahrl.arrays import Flags, Parameters
-from mahrl.jobs import Job
+from mahrl.context import Context
+from mahrl.domains.base import DomainSettings
 from mahrl.optimizer import Optimizer
+from mahrl.plans import Plan
 from mahrl.policies.base import Policy
 from mahrl.schema import Settings, key
-from mahrl.seeds import episode_seeds
 from mahrl.spec import Spec
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A generation's episodes. All teams meet the same worlds, so that they compare fairly."""
-
-    teams: int
-    episodes: int  # for each team
-    recorded: int = 0  # of each team's episodes
-    noise: float = 0.0  # in the recorded episodes
-    gamma: float = 1.0
-
-    @cached_property
-    def _recorded(self) -> Flags:
-        """[teams, episodes] Teams record different episodes, so that every world is recorded."""
-        turn = (np.arange(self.episodes) - np.arange(self.teams)[:, None]) % self.episodes
-        return turn < self.recorded
-
-    def job(self, parameters: Parameters, seed: int, generation: int) -> Job:
-        recorded = self._recorded
-        worlds = episode_seeds(seed, "train", generation * self.episodes, self.episodes)
-        actions = ~episode_seeds(seed, "train", generation * recorded.size, recorded.size)
-        seeds, action_seeds = worlds[None].repeat(self.teams, 0), actions.reshape(recorded.shape)
-        return Job(
-            parameters,
-            seeds,
-            action_seeds,
-            np.where(recorded, self.noise, 0.0),
-            recorded,
-            self.gamma,
-        )
 
 
 class Method(Settings, ABC):
@@ -62,9 +26,27 @@ class Method(Settings, ABC):
     @abstractmethod
     def plan(self) -> Plan: ...
 
-    def optimizers(self, spec: Spec, rng: Generator, device: str) -> dict[str, Optimizer]:
+    def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         return {}
 
-    def memory(self, spec: Spec) -> dict[str, int]:
+    def world(self, domain: DomainSettings) -> DomainSettings:
+        """The domain, with whatever this method adds to it."""
+        return domain
+
+    @classmethod
+    def objection(cls, spec: Spec) -> str | None:
+        """Why it cannot train on a domain, if it cannot; a clause that follows its name."""
+        return None
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
         """About how many bytes its parts need, under the keys that set each part's size."""
         return {}
+
+
+def unless_bounded_box(spec: Spec) -> str | None:
+    """The objection of a method whose actions come out of tanh."""
+    for agent, space in zip(spec.agents, spec.action_spaces, strict=True):
+        if space.kind != "Box" or not space.bounded:
+            kind = "an unbounded " if space.kind == "Box" else ""
+            return f"needs bounded Box actions, and {agent} has {kind}{space}"
+    return None

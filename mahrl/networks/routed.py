@@ -24,11 +24,16 @@ class Routed:
         self._fixed = (weights, widths, network.layer_norm, squash, first_input, routes)
 
     @classmethod
-    def by_agent(cls, network: Dense, members: Floats, episodes: int, *, squash: bool) -> "Routed":
-        """For `members` [teams, agents, size], where each team plays `episodes` episodes."""
-        teams, agents, size = members.shape
-        routes = np.arange(teams * agents).reshape(teams, agents).repeat(episodes, axis=0)
-        first_input = np.zeros(teams * agents, np.int64)
+    def by_agent(
+        cls, network: Dense, members: Floats, episodes: int, groups: Ints, squash: bool = False
+    ) -> "Routed":
+        """For `members` [teams, groups, size], where each team plays `episodes` episodes.
+
+        `groups` [agents] says which member of its team each agent uses.
+        """
+        teams, count, size = members.shape
+        routes = (np.arange(teams)[:, None] * count + groups).repeat(episodes, axis=0)
+        first_input = np.zeros(teams * count, np.int64)
         return cls(network, members.reshape(-1, size), routes, first_input, squash=squash)
 
     @classmethod
@@ -36,7 +41,7 @@ class Routed:
         """[networks, rows, outputs] Every network's outputs for every row of `inputs`."""
         rows = np.tile(inputs, (len(weights), 1))[:, None]
         outputs = np.empty((len(rows), 1, network.widths[-1]), np.float32)
-        routed = cls.by_agent(network, weights[:, None], len(inputs), squash=False)
+        routed = cls.by_agent(network, weights[:, None], len(inputs), np.zeros(1, np.int64))
         routed.forward(rows, np.arange(len(rows)), outputs)
         return outputs.reshape(len(weights), len(inputs), -1)
 

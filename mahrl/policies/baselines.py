@@ -1,18 +1,18 @@
 """Policies with no parameters."""
 
-from mahrl import noise
 from mahrl.arrays import Floats, Ints
-from mahrl.policies.base import Policy, Scene
+from mahrl.policies.acting import act_randomly
+from mahrl.policies.base import Policy
+from mahrl.scene import Scene
 
 
 class RandomPolicy(Policy):
-    def act(self, scene: Scene, live: Ints, time: int) -> Floats:
-        values = noise.uniform(self.seeds, time, self.actions[0].size)
-        self.actions[:] = 2 * values.reshape(self.actions.shape) - 1
+    def act(self, scene: Scene, live: Ints) -> Floats:
+        act_randomly(self, scene)
         return self.actions
 
 
 class ScriptedPolicy(Policy):
-    def act(self, scene: Scene, live: Ints, time: int) -> Floats:
+    def act(self, scene: Scene, live: Ints) -> Floats:
         self.actions[:] = scene.script()
         return self.actions

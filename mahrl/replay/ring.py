@@ -1,8 +1,8 @@
-"""A replay buffer: named columns that hold the latest frames."""
+"""A replay buffer: named columns that hold the latest rows."""
 
 import numpy as np
 
-from mahrl.arrays import Array, State
+from mahrl.arrays import Array, Ints, State
 
 
 class Ring:
@@ -14,8 +14,8 @@ class Ring:
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, table: dict[str, Array]) -> None:
-        """Append columns [frames, ...], over the oldest frames once the ring is full."""
+    def add(self, table: dict[str, Array]) -> Ints:
+        """Append columns [rows, ...], over the oldest once the ring is full. Returns their rows."""
         count = len(next(iter(table.values())))
         kept = min(count, self.capacity)
         rows = np.arange(self.added + count - kept, self.added + count) % self.capacity
@@ -24,6 +24,7 @@ class Ring:
                 self.columns[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
             self.columns[name][rows] = values[count - kept :]
         self.added += count
+        return rows
 
     def state(self) -> State:
         filled = {name: column[: len(self)] for name, column in self.columns.items()}

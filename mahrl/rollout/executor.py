@@ -1,15 +1,23 @@
 """Executors run jobs and return their results in order. They know no method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
+from mahrl.deadline import deadline
 from mahrl.jobs import Job, Result
 
-Play = Callable[[Job], Result]
+
+class Play(Protocol):
+    def __call__(self, job: Job) -> Result: ...
+
+    def close(self) -> None: ...
 
 
 class Executor(ABC):
     """The caller may do other work between `submit` and `collect`."""
+
+    width = 1  # how many jobs it runs at once
 
     @abstractmethod
     def submit(self, jobs: Sequence[Job]) -> None: ...
@@ -22,19 +30,27 @@ class Executor(ABC):
         """The processes that work for it on this machine."""
         return []
 
-    def close(self) -> None:  # noqa: B027
+    @abstractmethod
+    def close(self) -> None:
         """End everything that it started."""
 
 
 class InlineExecutor(Executor):
     """Runs jobs in this process."""
 
-    def __init__(self, play: Play) -> None:
-        self._play = play
+    def __init__(self, play: Play, timeout: float) -> None:
+        self._play, self._timeout = play, timeout
         self._jobs: Sequence[Job] = ()
 
     def submit(self, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
 
     def collect(self) -> Result:
-        return Result.join([self._play(job) for job in self._jobs])
+        results = []
+        for job in self._jobs:
+            with deadline(self._timeout):
+                results.append(self._play(job))
+        return Result.join(results)
+
+    def close(self) -> None:
+        self._play.close()

@@ -1,60 +1,113 @@
-"""The one rollout: all of a job's episodes advance together, and leave as they finish."""
+"""The one rollout: a job's episodes advance together, and leave or restart as they finish."""
+
+import logging
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Ints
-from mahrl.compiled import kernel
+from mahrl.arrays import Array, Ints
 from mahrl.domains.base import Domain
-from mahrl.jobs import Job, Result
+from mahrl.jobs import Job, Result, Segment, Table
 from mahrl.policies.base import Policy
+from mahrl.rollout.ledger import Ledger
 from mahrl.rollout.tape import Tape
+from mahrl.seeds import later_seeds
+
+log = logging.getLogger(__name__)
 
 
-def roll_out(job: Job, policy: Policy, domain: Domain) -> Result:
-    recorded = job.recorded.flatten()
-    domain.reset(job.seeds.flatten(), recorded)
+def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -> Result:
+    """`in_place` says that `domain` still holds the episodes that a segment goes on with."""
+    segment, recorded = job.segment, job.recorded.flatten()
+    everyone = np.arange(len(recorded))
     policy.start(job)
-    returns, discounted = np.zeros(domain.rewards.shape), np.zeros(domain.rewards.shape)
-    lengths = np.zeros(len(returns), np.int64)
-    before = np.empty_like(domain.observations)
-    tape = Tape(_transition(before, policy, domain), recorded) if recorded.any() else None
-    time = 0
-    while len(live := domain.live):
-        actions = policy.act(domain, live, time)
+    carried = in_place or _begin(job, domain)
+    ledger = Ledger(domain)
+    if segment and carried:
+        ledger.totals[0], policy.memory[:] = segment.carry["returns"], segment.carry["memory"]
+    before = {
+        name: np.empty_like(getattr(domain, name)) for name in ("observations", "action_mask")
+    }
+    tape = Tape(before | _outcome(policy, domain), recorded) if recorded.any() else None
+
+    frames = step = 0
+    while len(live := domain.live) and not (segment and step == segment.steps):
+        actions = policy.act(domain, live)
         if tape:
-            before[:] = domain.observations
+            for name, copy in before.items():
+                copy[:] = getattr(domain, name)
         domain.step(actions)
-        _tally(domain.rewards, job.gamma**time, live, returns, discounted, lengths)
+        ledger.add(job.gamma**step)
         if tape:
             tape.record(live)
-        time += 1
-    return Result(returns, discounted, lengths, domain.metrics(), tape.columns() if tape else {})
+        frames, step = frames + len(live), step + 1
+        if segment and len(domain.live) < len(live):
+            ended = _others(domain.live, len(live))
+            ledger.close(ended)
+            domain.start(ended, later_seeds(domain.seeds[ended], segment.envs))
+            policy.seeds[:] = ~domain.seeds
+
+    if not segment:
+        ledger.close(everyone)
+    carry = (
+        _in_flight(domain) | {"returns": ledger.totals[0], "memory": policy.memory}
+        if segment
+        else {}
+    )
+    return ledger.result(frames, tape.columns() if tape else {}, carry).stamped(len(everyone))
 
 
-def _transition(observations: Array, policy: Policy, domain: Domain) -> dict[str, Array]:
+def _outcome(policy: Policy, domain: Domain) -> Table:
+    """A transition's columns, besides "episode" and the observations and mask acted on."""
     return {
-        "observations": observations,
         "actions": policy.actions,
+        "acted": domain.acted,
         "rewards": domain.rewards,
         "skill_rewards": domain.skill_rewards,
-        "next_observations": domain.observations,
         "terminated": domain.terminated,
         "truncated": domain.truncated,
+        "next_observations": domain.observations,
+        "next_action_mask": domain.action_mask,
+        "next_times": domain.times,
         **policy.decisions(),
     }
 
 
-@kernel
-def _tally(
-    rewards: Doubles,
-    weight: float,
-    live: Ints,
-    returns: Doubles,
-    discounted: Doubles,
-    lengths: Ints,
-) -> None:
-    for episode in live:
-        lengths[np.uint64(episode)] += 1
-    for i, reward in enumerate(rewards.reshape(-1)):
-        returns.flat[i] += reward
-        discounted.flat[i] += weight * reward
+def _others(episodes: Ints, count: int) -> Ints:
+    flags = np.ones(count, bool)
+    flags[episodes] = False
+    return np.flatnonzero(flags)
+
+
+def _in_flight(domain: Domain) -> Table:
+    return {name: getattr(domain, name).copy() for name in ("seeds", "times", "observations")}
+
+
+def _begin(job: Job, domain: Domain) -> bool:
+    """Start the job's episodes. Returns whether they are earlier ones, rebuilt by replay."""
+    seeds, recorded = job.seeds.flatten(), job.recorded.flatten()
+    if job.segment and job.segment.carry:
+        domain.prepare(recorded)
+        if _replay(job.segment, domain):
+            return True
+        log.warning(
+            "the domain did not repeat itself from its seeds, so episodes in flight start again "
+            "and the run is not reproducible; `mahrl check` tests for this"
+        )
+    domain.prepare(recorded, job.most_steps)
+    domain.start(np.arange(len(seeds)), seeds)
+    return False
+
+
+def _replay(segment: Segment, domain: Domain) -> bool:
+    """Start each episode so many steps before the end that all arrive together."""
+    carry, history = segment.carry, [np.concatenate(each) for each in segment.history or ()]
+    actions: Array = np.zeros((len(history), *history[0].shape[1:]), np.float32)
+    for remaining in range(carry["times"].max(), -1, -1):
+        if len(starting := np.flatnonzero(carry["times"] == remaining)):
+            domain.start(starting, carry["seeds"][starting])
+        if remaining:
+            for episode in domain.live.tolist():
+                actions[episode] = history[episode][-remaining]
+            domain.step(actions)
+    same = (np.array_equal(now, carry[name]) for name, now in _in_flight(domain).items())
+    return len(domain.live) == len(history) and all(same)

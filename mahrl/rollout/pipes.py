@@ -11,6 +11,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 
+from mahrl import trail
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.rollout.channel import Channel, nameless_file
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 ATTEMPTS = 3  # at one job
 STARTUP_SECONDS = 120.0  # on top of the timeout, for a new worker's imports
+CLOSING_SECONDS = 2.0  # for an idle worker to close its environments
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -30,7 +32,9 @@ class _Worker:
     def __init__(self, play: Play, timeout: float) -> None:
         (job_read, job_write), (result_read, result_write) = os.pipe(), os.pipe()
         jobs, results, self._last_words = nameless_file(), nameless_file(), nameless_file()
-        passed = (self._last_words, job_read, jobs, result_write, results)
+        self._trail = nameless_file()
+        os.ftruncate(self._trail, trail.SIZE)
+        passed = (self._last_words, self._trail, job_read, jobs, result_write, results)
         # A fresh interpreter: fork is unsafe after OpenMP, and spawn would rerun the user's script.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mahrl.rollout.worker", *map(str, (os.getpid(), *passed))],
@@ -45,15 +49,22 @@ class _Worker:
         self.outbox, self.inbox = Channel(job_write, jobs), Channel(result_read, results)
         self.owed: deque[int] = deque()
         self.timeout, self.ready = timeout, False
-        self.deadline = 0.0
+        self.deadline, self._slots = 0.0, set[int]()
         self._send(play)
 
     def give(self, numbers: Sequence[int], jobs: Sequence[Job]) -> None:
         self.owed.extend(numbers)
         if self.ready:
             self.outbox.rewind()
-        self._send([jobs[number] for number in numbers])
+        self._send([self._trim(jobs[number]) for number in numbers])
         self.restart_clock()
+
+    def _trim(self, job: Job) -> Job:
+        """A slot's history goes only with its first job here."""
+        if job.segment and job.segment.slot not in self._slots:
+            self._slots.add(job.segment.slot)
+            return job
+        return job.without_history()
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(BrokenPipeError):  # its death is noticed when results are due
@@ -75,23 +86,33 @@ class _Worker:
             fate = f"was ended by signal {-status} ({signal.strsignal(-status)})"
         else:
             fate = f"exited with status {status}"
+        if place := trail.Trail(bytearray(os.pread(self._trail, trail.SIZE, 0))).read():
+            fate += f" in {place}"
         return f"worker {self.process.pid} {fate}\n{words.decode(errors='replace')}".strip()
 
+    def dismiss(self) -> None:
+        """Close its pipe. An idle worker then closes its environments and exits."""
+        self.outbox.close()
+
     def close(self) -> None:
+        """After `dismiss`."""
+        if self.ready and not self.owed:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(CLOSING_SECONDS)
         # Its whole group, so that nothing a domain started is left behind.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        self.outbox.close()
         self.inbox.close()
         os.close(self._last_words)
+        os.close(self._trail)
 
 
 class PipeExecutor(Executor):
-    """Job n goes to worker n % workers, so workers need no feeding while the caller learns."""
+    """Job n goes to worker n % workers, so a slot stays put and workers need no feeding."""
 
     def __init__(self, play: Play, workers: int, timeout: float) -> None:
-        self._play, self._timeout = play, timeout
+        self._play, self._timeout, self.width = play, timeout, workers
         self._jobs: Sequence[Job] = ()
         self._workers: list[_Worker] = []
         try:
@@ -139,6 +160,7 @@ class PipeExecutor(Executor):
         log.debug("%s", report)
         successor = _Worker(self._play, self._timeout)
         self._workers[self._workers.index(worker)] = successor
+        worker.dismiss()
         worker.close()
         successor.give(worker.owed, self._jobs)
 
@@ -146,6 +168,8 @@ class PipeExecutor(Executor):
         return [worker.process.pid for worker in self._workers]
 
     def close(self) -> None:
+        for worker in self._workers:
+            worker.dismiss()
         while self._workers:
             self._workers.pop().close()
 

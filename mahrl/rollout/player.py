@@ -1,25 +1,51 @@
 """What executors call to play a job."""
 
+import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import Any
 
+from mahrl import plugins
 from mahrl.domains.base import Domain, DomainSettings
-from mahrl.jobs import Job, Result
+from mahrl.jobs import Job, Result, World
 from mahrl.policies.base import Policy
 from mahrl.rollout.lockstep import roll_out
 from mahrl.spec import Spec
 
 
-@dataclass
 class Player:
-    """It travels to workers as settings, and builds its worlds where it lands."""
+    """It travels to workers as settings, and builds its worlds where it lands.
 
-    make_policy: Callable[[Spec], Policy]
-    worlds: dict[str, DomainSettings]
-    _built: dict[str, tuple[Policy, Domain]] = field(default_factory=dict)
+    `spec` is the one that the team trains under; `files` are the plugin files that the rest names.
+    """
+
+    def __init__(
+        self,
+        make_policy: Callable[[Spec], Policy],
+        spec: Spec,
+        worlds: dict[World, DomainSettings],
+        files: dict[str, bytes],
+    ) -> None:
+        self._recipe, self._files = (make_policy, spec, worlds), files
+        self._built: dict[World | int, tuple[Policy, Domain]] = {}
 
     def __call__(self, job: Job) -> Result:
-        if job.world not in self._built:
-            domain = self.worlds[job.world].build()
-            self._built[job.world] = self.make_policy(domain.spec), domain
-        return roll_out(job, *self._built[job.world])
+        make_policy, spec, worlds = self._recipe
+        place = job.segment.slot if job.segment else job.world
+        in_place = job.segment is not None and place in self._built
+        if place not in self._built:
+            self._built[place] = make_policy(spec), worlds[job.world].build()
+        return roll_out(job, *self._built[place], in_place)
+
+    def close(self) -> None:
+        while self._built:
+            self._built.popitem()[1][1].close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _land, (self._files, pickle.dumps(self._recipe))
+
+
+def _land(files: dict[str, bytes], recipe: bytes) -> Player:
+    """The files come first, since the recipe may hold classes that they define."""
+    plugins.freeze(files)
+    make_policy, spec, worlds = pickle.loads(recipe)
+    return Player(make_policy, spec, worlds, files)

@@ -13,7 +13,8 @@ class Tape:
         self._recorded, self._per_step = recorded, int(recorded.sum())
         sources = {"episode": np.arange(len(recorded))} | sources
         self._layout = np.dtype([(name, a.dtype, a.shape[1:]) for name, a in sources.items()])
-        self._bytes = tuple(a.reshape(len(a), -1).view(np.uint8) for a in sources.values())
+        filled = (array for array in sources.values() if array.size)
+        self._bytes = tuple(array.reshape(len(array), -1).view(np.uint8) for array in filled)
         self._frames = np.empty((16 * self._per_step, self._layout.itemsize), np.uint8)
         self._count = 0
 
@@ -27,9 +28,11 @@ class Tape:
         self._count = _append(self._bytes, live, self._recorded, self._frames, self._count)
 
     def columns(self) -> dict[str, Array]:
-        """Each source's rows [frames, ...] in order of time, and the "episode" of each frame."""
-        frames = self._frames[: self._count].view(self._layout)[:, 0]
-        return {name: frames[name].copy() for name in self._layout.names or ()}
+        """Each source's rows [frames, ...] and their "episode", sorted by that, then by time."""
+        frames: Array = self._frames[: self._count]
+        order = frames.view(self._layout)["episode"][:, 0].argsort(kind="stable")
+        records = frames.take(order, axis=0).view(self._layout)[:, 0]
+        return {name: records[name].copy() for name in self._layout.names or ()}
 
 
 @kernel

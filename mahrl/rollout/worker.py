@@ -3,11 +3,14 @@
 import contextlib
 import ctypes
 import faulthandler
+import mmap
 import os
 import signal
 import sys
 import traceback
 
+from mahrl import trail
+from mahrl.errors import RunError
 from mahrl.rollout.channel import Channel
 
 _PR_SET_PDEATHSIG = 1
@@ -21,13 +24,14 @@ def serve(inbox: Channel, outbox: Channel) -> None:
         try:
             jobs = inbox.receive()
         except EOFError:
+            play.close()
             return
         outbox.rewind()
         for job in jobs:
             outbox.send(play(job))
 
 
-def main(parent: int, last_words: int, *descriptors: int) -> None:
+def main(parent: int, last_words: int, footprints: int, *descriptors: int) -> None:
     # A closed pipe ends only an idle worker; this also ends one that hangs.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -36,13 +40,18 @@ def main(parent: int, last_words: int, *descriptors: int) -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     if os.getppid() != parent:
         return
+    trail.TRAIL.memory = mmap.mmap(footprints, trail.SIZE)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR1, last_words, chain=True)
     try:
         serve(Channel(*descriptors[:2]), Channel(*descriptors[2:]))
-    except BaseException:
-        os.write(last_words, traceback.format_exc().encode(errors="replace"))
+    except BaseException as error:
+        trail.TRAIL.clear()
+        words = str(error) if isinstance(error, RunError) else traceback.format_exc()
+        os.write(last_words, words.encode(errors="replace"))
         sys.exit(1)
+    sys.stdout.flush()
+    os._exit(0)  # the main process is waiting, and unloading numba takes a while
 
 
 if __name__ == "__main__":

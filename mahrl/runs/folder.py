@@ -36,6 +36,7 @@ class Run:
         self.metrics_file = self.path / "metrics.jsonl"
         self.log_file = self.path / "log.txt"
         self.versions_file = self.path / "versions.json"
+        self.code_file = self.path / "plugins.json"
         self.checkpoint_file = self.path / "checkpoint.safetensors"
         self.previous_checkpoint_file = self.path / "checkpoint.previous.safetensors"
         self.kept_team_file = self.path / "team.safetensors"
@@ -85,7 +86,10 @@ class Run:
         return run
 
     def refuse_if_taken(self) -> None:
-        ours = (path for path in vars(self).values() if path != self.path)
+        ours = (
+            *(path for path in vars(self).values() if path != self.path),
+            *self.path.glob("plugins/*.py"),
+        )
         if taken := next((path for path in ours if path.exists()), None):
             raise InputError(
                 f"{self.path} already holds a run (it has {taken.name}). "

@@ -4,33 +4,46 @@ import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from mahrl import plugins
 from mahrl.arrays import State
-from mahrl.config import limits, yaml_text
-from mahrl.config.resolve import test_world
+from mahrl.config import limits
 from mahrl.config.schema import Config
+from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, Interrupted
-from mahrl.jobs import most_jobs
 from mahrl.loop import Loop
 from mahrl.rollout.executor import Executor, InlineExecutor
 from mahrl.rollout.pipes import PipeExecutor
 from mahrl.rollout.player import Player
-from mahrl.runs import files
+from mahrl.runs import code
 from mahrl.runs.folder import Run
 from mahrl.runs.progress import Reporter
 from mahrl.runs.signals import stop_requests
 from mahrl.runs.team import Team
+from mahrl.spec import Spec
 
 
-def open_executor(config: Config) -> Executor:
-    player = Player(config.method.policy, {"train": config.domain, "test": test_world(config)})
-    workers = config.workers
-    if workers == "auto":
-        plan = config.method.plan()
-        workers = min(limits.cores(), most_jobs(plan.teams, plan.episodes, len(config.spec.agents)))
-        workers = workers if workers > 1 else 0
-    return (
-        PipeExecutor(player, workers, config.worker_timeout) if workers else InlineExecutor(player)
-    )
+def open_executor(config: Config, spec: Spec | None = None) -> Executor:
+    """`spec` is the one that the team trained under, if that is not the config's."""
+    sources = {
+        path: plugins.sources[path]
+        for path in code.portable(config.as_tree())[1].values()
+        if path in plugins.sources
+    }
+    player = Player(config.method.policy, spec or config.spec, config.worlds, sources)
+    workers = _useful_workers(config) if config.workers == "auto" else config.workers
+    if workers:
+        return PipeExecutor(player, workers, config.worker_timeout)
+    return InlineExecutor(player, config.worker_timeout)
+
+
+def _useful_workers(config: Config) -> int:
+    plan, world = config.method.plan(), config.worlds["train"]
+    if "__main__:" in str(config.as_tree()):  # a script's or notebook's own code lives only here
+        return 0
+    if isinstance(world, ExternalSettings):  # even one worker shields the run from its crashes
+        return min(limits.cores(), plan.teams * plan.episodes)
+    jobs = plan.teams * -(-plan.episodes // world.batch_episodes(config.spec))
+    return workers if (workers := min(limits.cores(), jobs)) > 1 else 0
 
 
 @contextmanager
@@ -60,32 +73,34 @@ def inherit(loop: Loop) -> None:
         checkpoint = Run.existing(config.init_from).read_checkpoint()
         if checkpoint is None:
             raise InputError(f"{config.init_from} has no checkpoint")
-        if reason := config.spec.mismatch(Team.read(Run(config.init_from)).spec):
-            raise InputError(f"that run's team could not act in this world: {reason}")
         if (method := checkpoint["config"]["method"]["id"]) != config.method.id:
             raise InputError(f"that run's method is {method}, not {config.method.id}")
+        if reason := config.spec.mismatch(Team.read(Run(config.init_from)).spec):
+            raise InputError(f"that run's team could not act in this world: {reason}")
+        if checkpoint["loop"]["learned"].keys() != loop.optimizers.keys():
+            raise InputError("give both runs the same method.normalise_observations")
         learned = checkpoint["loop"]["learned"]
         for part, arrays in loop.learned().items():
             for name, array in arrays.items():
                 if (shape := learned[part][name].shape) != array.shape:
                     raise InputError(
                         f"{part}/{name} has shape {shape} in that run and {array.shape} in this "
-                        "one; give both the same population and hidden layers"
+                        "one; give both the same sizes and sharing"
                     )
     except InputError as error:
         raise InputError(f"init_from: {error}") from None
     loop.set_learned(learned)
 
 
-def conduct(run: Run, loop: Loop, checkpoint: State | None, quiet: bool) -> None:
-    """Train in a folder whose lock the caller holds."""
+def conduct(run: Run, loop: Loop, checkpoint: State | None, mine: bool, quiet: bool) -> None:
+    """Train in a folder whose lock the caller holds. `mine` says that this user made the run."""
     from mahrl.runs.trainer import Trainer  # its TensorBoard writer imports torch
 
     with ExitStack() as stack:
         stop = stack.enter_context(stop_requests())
-        files.write_text(run.config_file, yaml_text.dump(loop.config.as_tree()))
+        stored = code.write_config(run, loop.config.as_tree(), mine)
         reporter = stack.enter_context(closing(Reporter(run.log_file, quiet)))
-        trainer = Trainer(run, loop, checkpoint, reporter)
+        trainer = Trainer(run, loop, stored, checkpoint, reporter)
         run.record_versions(loop.counters.frames)
         verb = f"Resuming from frame {loop.counters.frames:,}" if checkpoint else "Training"
         board = run.path.parent if run.path.parent.name == "runs" else run.path

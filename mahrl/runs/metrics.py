@@ -6,8 +6,9 @@ import time
 
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import RecordWriter
+from tensorboardX.summary import image
 
-from mahrl.arrays import Metrics, State
+from mahrl.arrays import Array, Metrics, State
 from mahrl.runs.folder import Run
 
 FLUSH_SECONDS = 2.0
@@ -55,6 +56,11 @@ class MetricsLog:
         self._write_event(event)
         if time.monotonic() - self._flushed > FLUSH_SECONDS:
             self._flush()
+
+    def add_pictures(self, frames: int, pictures: dict[str, Array]) -> None:
+        """Images [height, width] in [0, 1], for TensorBoard alone."""
+        for tag, picture in pictures.items():
+            self._write_event(Event(step=frames, summary=image(tag, picture, dataformats="HW")))
 
     def _write_event(self, event: Event) -> None:
         event.wall_time = time.time()

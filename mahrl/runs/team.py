@@ -10,23 +10,16 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from mahrl import registry
-from mahrl.arrays import Floats, Parameters
+from mahrl.arrays import Parameters
 from mahrl.errors import InputError, suggest
 from mahrl.jobs import Job
 from mahrl.methods.base import Method
 from mahrl.runs import files
 from mahrl.runs.folder import Run
+from mahrl.scene import Scene
 from mahrl.spec import Spec
 
 _ONLY = np.zeros(1, np.int64)
-
-
-@dataclass
-class _Seen:
-    observations: Floats
-
-    def script(self) -> Floats:
-        raise InputError("a scripted team needs the world itself; score it with `mahrl eval`")
 
 
 @dataclass(repr=False, eq=False)
@@ -49,30 +42,37 @@ class Team:
         if not self._episodes:
             self._policy = self.method.policy(spec)
         self._policy.start(Job.greedy(self.parameters, seeds))
-        self._seen = _Seen(np.zeros((1, len(spec.agents), spec.observation_size), np.float32))
-        self._episodes, self._time = self._episodes + 1, 0
+        self._scene = Scene(spec)
+        self._scene.allocate(1)
+        self._episodes += 1
 
     def act(
-        self, observations: Mapping[str, Any], infos: Mapping[str, Any] | None = None
-    ) -> dict[str, Floats]:
-        """The greedy action of each agent in `observations`."""
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
+    ) -> dict[Any, Any]:
+        """The greedy action of each agent in `observations`. Masks may come in `infos`."""
         if not self._episodes:
             self.reset()
-        seen, size = self._seen.observations, self.spec.observation_size
+        scene, spec, slots = self._scene, self.spec, {}
+        scene.active[:] = False
         for agent, observation in observations.items():
-            if agent not in self._slots:
+            if str(agent) not in self._slots:
                 raise InputError(f"unknown agent {agent!r}; {suggest(agent, self._slots)}")
-            if np.shape(observation) != (size,):
-                shape = np.shape(observation)
-                raise InputError(f"{agent}'s observation has shape {shape}, not ({size},)")
-            seen[0, self._slots[agent]] = observation
-        if not math.isfinite(seen.sum(dtype=np.float64)):
-            agent = self.spec.agents[np.isfinite(seen[0]).all(axis=1).argmin()]
-            seen[:] = 0
-            raise InputError(f"{agent}'s observation is not finite")
-        actions = self._policy.act(self._seen, _ONLY, self._time).copy()
-        self._time += 1
-        return {agent: actions[0, self._slots[agent]] for agent in observations}
+            slot = slots[agent] = self._slots[str(agent)]
+            scene.active[0, slot] = True
+            try:
+                scene.show(0, slot, observation, (infos or {}).get(agent) or {})
+            except ValueError as error:
+                raise InputError(f"{agent}: {error}") from None
+        if not math.isfinite(scene.observations.sum(dtype=np.float64)):
+            agent = spec.agents[np.isfinite(scene.observations[0]).all(axis=1).argmin()]
+            scene.observations[:] = 0
+            raise InputError(f"{agent}: the observation is not finite")
+        rows, split = self._policy.act(scene, _ONLY)[0], spec.continuous
+        scene.times += 1
+        return {
+            agent: spec.action_spaces[i].action(rows[i], rows[i, split:])
+            for agent, i in slots.items()
+        }
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(exist_ok=True)

@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 from mahrl import scores
 from mahrl.arrays import Metrics, Parameters, State
 from mahrl.errors import Interrupted
-from mahrl.jobs import Job
+from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
 from mahrl.runs import files
 from mahrl.runs.folder import Run
@@ -26,7 +27,15 @@ TESTS_IN_BUDGET = 20
 class Trainer:
     """Goes on from `checkpoint` if there is one, dropping whatever the folder gained after it."""
 
-    def __init__(self, run: Run, loop: Loop, checkpoint: State | None, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        run: Run,
+        loop: Loop,
+        stored_config: State,
+        checkpoint: State | None,
+        reporter: Reporter,
+    ) -> None:
+        self._stored_config = stored_config
         self._run, self._loop, self._reporter = run, loop, reporter
         self._config = loop.config
         self._test_due, self._started = 0, time.monotonic()
@@ -86,7 +95,7 @@ class Trainer:
 
     def _is_spent(self) -> bool:
         budget, counters = self._config.budget, self._loop.counters
-        if budget.frames and counters.frames + self._config.round_frames > budget.frames:
+        if budget.frames and counters.frames + self._loop.round_frames() > budget.frames:
             return True
         score = counters.kept_score
         if score is not None and budget.score is not None and score >= budget.score:
@@ -107,6 +116,8 @@ class Trainer:
         seeds = episode_seeds(config.seed, "test", 0, episodes)
         result = loop.play(Job.greedy(loop.kept, seeds, "test"))
         self._team(loop.kept, loop.counters.kept_at).write(self._run.team_file(frames))
+        for optimizer in loop.optimizers.values():
+            self._log.add_pictures(frames, optimizer.pictures(self._recorded_episode))
         seconds = {"seconds/test": time.perf_counter() - start}
         self._record(scores.tagged("test", scores.means(result)) | seconds)
 
@@ -114,13 +125,19 @@ class Trainer:
         self._test_due = (frames // every + 1) * every if every else frames + frames // 4 + 1
         return scores.report(result)
 
+    def _recorded_episode(self) -> Result:
+        job = Job.greedy(
+            self._loop.champion(), episode_seeds(self._config.seed, "test", 0, 1), "test"
+        )
+        return self._loop.play(replace(job, recorded=~job.recorded))
+
     def _record(self, metrics: Metrics) -> None:
         self._log.add(self._loop.counters.frames, self._loop.counters.generations, metrics)
 
     def _checkpoint(self) -> None:
         self._run.write_checkpoint(
             {
-                "config": self._config.as_tree(),
+                "config": self._stored_config,
                 "loop": self._loop.state(),
                 "log": self._log.state(),
                 "seconds": self._seconds(),

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
+from mahrl.context import Context
 from mahrl.jobs import Result
-from mahrl.learners import losses
-from mahrl.learners.adam import Adam
 from mahrl.learners.settings import SkillSettings
 from mahrl.learners.skills import SkillLearners
 from mahrl.networks.routed import Routed
-from mahrl.replay.ring import Ring
+from mahrl.spaces import Space
 from mahrl.spec import Skill, Spec
 
-SPEC = Spec(("a_0", "b_0"), ("a", "b"), 2, 1, 5, (), (Skill("x", 0), Skill("y", 1)), 1)
+SPACES = (Space("Box", (2,)),) * 2, (Space("Box", (1,), low=(-1,), high=(1,)),) * 2
+SPEC = Spec(("a_0", "b_0"), ("a", "b"), *SPACES, 5, (), (Skill("x", 0), Skill("y", 1)), 1)
 
 
 @pytest.fixture(autouse=True)
@@ -19,48 +19,11 @@ def _one_thread():
     torch.set_num_threads(1)
 
 
-def test_adam_matches_torchs():
-    ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
-    adam, reference = Adam(ours, 0.1), torch.optim.Adam([theirs], 0.1)
-    for step in range(20):
-        theirs.grad = torch.linspace(-1, 2, 5) * (step - 7)
-        adam.step(theirs.grad)
-        reference.step()
-    torch.testing.assert_close(ours, theirs.detach())
-
-
-def test_td3_targets_worked_out_on_paper():
-    action, normal = torch.tensor([0.0, 0.0, 0.9]), torch.tensor([1.0, -5.0, 1.0])
-    assert losses.smoothed_action(action, normal, 0.2, 0.4).tolist() == pytest.approx(
-        [0.2, -0.4, 1]
-    )
-    reward, discount = torch.tensor([1.0, 1.0]), torch.tensor([0.5, 0.0])
-    q = torch.tensor([[4.0, 9.0], [6.0, 7.0]])
-    assert losses.clipped_double_q_target(reward, discount, q).tolist() == [3, 1]
-
-
-def test_the_actor_loss_worked_out_on_paper():
-    q, drive = torch.tensor([[[1.0], [3.0]]]), torch.tensor([[[1.0, 2.0], [0.0, -3.0]]])
-    assert losses.actor_loss(q, drive, 0.5).item() == (0.5 * 14 - 4) / 2
-
-
-def test_the_ring_keeps_the_latest_frames_across_a_reload():
-    ring, copy = Ring(4), Ring(4)
-    ring.add({"x": np.arange(3)})
-    ring.add({"x": np.arange(3, 6)})
-    copy.load(ring.state())
-    for each in (ring, copy):
-        each.add({"x": np.array([6])})
-        assert each.columns["x"].tolist() == [4, 5, 6, 3]
-    ring.add({"x": np.arange(10, 20)})
-    assert sorted(ring.columns["x"]) == [16, 17, 18, 19]
-
-
 def learn(reward, *, terminated=False, **keys):
     """Skills trained on random steps, where `reward(observations, actions)` pays both."""
     rng, frames = np.random.default_rng(0), 2000
     settings = SkillSettings(**{"first_updates": 900, "batch": 64, "tau": 0.2} | keys)
-    skills = SkillLearners(settings, SPEC, rng, "cpu")
+    skills = SkillLearners(settings, SPEC, Context(rng))
     seen, after = rng.random((2, frames, 2, 2), np.float32)
     actions = rng.uniform(-1, 1, (frames, 2, 1)).astype(np.float32)
     transitions = {
@@ -70,11 +33,12 @@ def learn(reward, *, terminated=False, **keys):
         "skill_rewards": reward(seen, actions).astype(np.float32),
         "next_observations": after,
         "terminated": np.full((frames, 2), terminated),
+        "acted": np.ones((frames, 2), bool),
         "skill": np.zeros((frames, 2), int),
     }
-    skills.tell(Result(np.zeros(1), np.zeros(1), np.array([frames]), {}, transitions), rng)
-    skills.update(rng)
-    inputs, actor = np.array([[0.2], [0.8]], np.float32), settings.actor(1, 1)
+    skills.tell(Result(np.zeros(1), np.zeros(1), np.ones(1, int), frames, {}, transitions))
+    skills.update()
+    inputs, actor = np.array([[0.2], [0.8]], np.float32), settings.network(1, 1)
     return skills.metrics(), np.tanh(Routed.cross(actor, skills.champion()["skills"][0], inputs))
 
 

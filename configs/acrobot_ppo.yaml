@@ -1,0 +1,13 @@
+# PPO swings the acrobot up.
+domain:
+  id: gymnasium:Acrobot-v1
+method:
+  id: ppo
+  envs: 16
+  steps: 128
+  epochs: 6
+  rate: {start: 1e-3}
+  normalise_observations: true
+  normalise_rewards: true
+budget:
+  frames: 2e5

@@ -1,0 +1,1 @@
+"""A planar chaser that must dock with a spinning target."""

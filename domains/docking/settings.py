@@ -1,0 +1,39 @@
+"""The docking domain's keys."""
+
+import math
+from typing import Literal
+
+from mahrl.domains.base import Domain, DomainSettings
+from mahrl.schema import Count, key
+from mahrl.spaces import Space
+from mahrl.spec import Spec
+
+TOP_SPEEDS = (0.1, 0.1, math.radians(10))  # m/s along x and y; rad/s
+
+
+class DockingSettings(DomainSettings):
+    """A planar chaser docks with a spinning target, after Hovell and Ulrich (2020)."""
+
+    steps: Count = key(900, "Steps of 0.2 s. The goal moves closer after half of them.")
+    spin: bool = key(True, "Whether the target spins, at 0.0698 rad/s.")
+    obstacle: bool = key(False, "Whether an obstacle stands at (1.2, 1.2).")
+    motion: Literal["kinematics", "dynamics"] = key(
+        "kinematics", "Commands are obeyed at once, or tracked by a controller on a mass."
+    )
+    pose_noise: bool = key(False, "Add noise to the pose at each step of kinematics.")
+
+    def spec(self) -> Spec:
+        low = tuple(-speed for speed in TOP_SPEEDS)
+        return Spec(
+            agents=("chaser_0",),
+            kinds=("chaser",),
+            observation_spaces=(Space("Box", (5 if self.obstacle else 3,)),),
+            action_spaces=(Space("Box", (3,), low=low, high=TOP_SPEEDS),),
+            steps=self.steps,
+            has_script=True,
+        )
+
+    def build(self) -> Domain:
+        from mahrl.domains.docking.world import Docking
+
+        return Docking(self)

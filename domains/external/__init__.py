@@ -1,0 +1,1 @@
+"""Any PettingZoo or Gymnasium environment as a domain."""

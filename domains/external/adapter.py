@@ -1,0 +1,217 @@
+"""Steps a batch of PettingZoo environments, and checks all that they return."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mahrl import plugins
+from mahrl.arrays import Flags, Floats, Ints, Seeds
+from mahrl.domains.base import Domain
+from mahrl.domains.external.settings import ExternalSettings
+from mahrl.errors import RunError, suggest, with_traceback
+from mahrl.jobs import Table
+from mahrl.spec import Spec
+from mahrl.trail import TRAIL
+
+ENDLESS_STEPS = 100_000  # an episode this long, in an env that states no limit, is an error
+
+_NO_INFO: Mapping[str, Any] = {}
+
+
+class Adapter(Domain):
+    def __init__(self, settings: ExternalSettings, spec: Spec, skill_function: str | None) -> None:
+        super().__init__(spec)
+        self._settings, self._envs = settings, [settings.open()]
+        self._slots = {agent: i for i, agent in enumerate(self._envs[0].possible_agents)}
+        self._skill_function = plugins.load(skill_function) if skill_function else None
+        self._skills = {skill.name: i for i, skill in enumerate(spec.skills)}
+        self.unlisted_skills: dict[str, None] = {}  # those seen while the spec lists none
+
+    def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
+        super().prepare(recorded)
+        self._envs += [self._settings.open() for _ in range(len(recorded) - len(self._envs))]
+        self._most_steps = min(
+            filter(None, (most_steps, self._settings.max_episode_steps)), default=0
+        )
+        self._acting: list[list[Any]] = [[] for _ in recorded]
+        self._seen: list[Any] = [None] * len(recorded)  # only for the skill function
+        self._figures: list[dict[str, dict[int, float]]] = [{} for _ in recorded]
+        self._returns = np.zeros(self.rewards.shape)
+
+    def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
+        super().start(episodes, seeds, options)
+        self.took_part[episodes], self._returns[episodes], self.observations[episodes] = False, 0, 0
+        TRAIL.label(self._name(self.spec.agents))
+        for episode, seed in zip(episodes.tolist(), seeds.tolist(), strict=True):
+            env, self._figures[episode] = self._envs[episode], {}
+            TRAIL.mark(0)
+            try:
+                observations, infos = env.reset(seed=seed, options=options)
+                acting = list(env.agents)
+            except (Exception, SystemExit) as error:
+                raise self._fault(episode, self.spec.agents, with_traceback(error)) from None
+            if not acting:
+                raise self._fault(episode, self.spec.agents, "reset left env.agents empty")
+            self._call_up(episode, acting, acting, observations, infos)
+        self._check_finite()
+
+    def step(self, actions: Floats) -> None:
+        self.acted[:] = self.active
+        self.rewards[:], self.skill_rewards[:] = 0, 0
+        self.terminated[:] = self.truncated[:] = False
+        live = self.live.tolist()
+        going_on = [episode for episode in live if self._step_one(episode, actions[episode])]
+        self._returns += self.rewards
+        if len(going_on) < len(live):
+            self.live = np.array(going_on, np.int64)
+        self._check_finite()
+
+    def _step_one(self, episode: int, rows: Floats) -> bool:
+        env, acting, slots, spec = (
+            self._envs[episode],
+            self._acting[episode],
+            self._slots,
+            self.spec,
+        )
+        time = self.times[episode] = self.times.item(episode) + 1
+        split, given = spec.continuous, {}
+        for agent in acting:
+            row = rows[slots[agent]]
+            given[agent] = spec.action_spaces[slots[agent]].action(row, row[split:])
+        TRAIL.mark(time)
+        try:
+            observations, rewards, terminated, truncated, infos = env.step(given)
+            remaining = list(env.agents)
+        except (Exception, SystemExit) as error:
+            raise self._fault(episode, acting, with_traceback(error)) from None
+
+        out_of_time, shown, next_up = time == self._most_steps, [], []
+        for agent in acting + [agent for agent in remaining if agent not in given]:
+            try:
+                slot, info = self._slot(agent), infos.get(agent) or _NO_INFO
+                ended, cut = bool(terminated.get(agent)), bool(truncated.get(agent))
+                ended = ended or not (cut or agent in remaining)  # one that just leaves has ended
+                if ended or cut or out_of_time:
+                    self.terminated[episode, slot], self.truncated[episode, slot] = (
+                        ended,
+                        cut or not ended,
+                    )
+                else:
+                    next_up.append(agent)
+                if agent in observations or not (ended or cut):
+                    shown.append(agent)
+                if agent in rewards:
+                    self.rewards[episode, slot] = _number(rewards[agent], "the reward")
+                if self._skill_function and agent in given and agent in observations:
+                    step = self._seen[episode][agent], given[agent], observations[agent]
+                    more = self._skill_function(agent, *step, rewards.get(agent, 0.0), info)
+                    info = {**info, "skill_rewards": {**info.get("skill_rewards", {}), **more}}
+                if info:
+                    self._read_info(episode, slot, info)
+            except (Exception, SystemExit) as error:
+                plain = isinstance(error, _MisfitError)
+                raise self._fault(
+                    episode, [agent], str(error) if plain else with_traceback(error)
+                ) from None
+        if time >= ENDLESS_STEPS and next_up and not spec.steps:
+            raise self._fault(
+                episode, next_up, "the episode has not ended; set domain.max_episode_steps"
+            )
+        self._call_up(episode, next_up, shown, observations, infos)
+        return bool(next_up)
+
+    def _call_up(
+        self, episode: int, acting: list[Any], shown: list[Any], observations: Any, infos: Any
+    ) -> None:
+        """Copy in the observations of those `shown`, and note who acts next."""
+        for agent in shown:
+            try:
+                if agent not in observations:
+                    raise ValueError("the observation is missing")
+                self.show(
+                    episode, self._slot(agent), observations[agent], infos.get(agent) or _NO_INFO
+                )
+            except (ValueError, TypeError, AttributeError) as error:
+                raise self._fault(episode, [agent], str(error)) from None
+        if acting != self._acting[episode] or not self.times.item(episode):
+            self._acting[episode], self.active[episode] = acting, False
+            self.active[episode, [self._slots[agent] for agent in acting]] = True
+            self.took_part[episode] |= self.active[episode]
+        if self._skill_function:
+            self._seen[episode] = copy.deepcopy(observations)  # the env may reuse its arrays
+
+    def _slot(self, agent: Any) -> int:
+        if agent not in self._slots:
+            raise _MisfitError("it is not one of the env's possible_agents")
+        return self._slots[agent]
+
+    def _read_info(self, episode: int, slot: int, info: Mapping[str, Any]) -> None:
+        figures = self._figures[episode]
+        if "is_success" in info:
+            figures.setdefault("success", {})[slot] = float(bool(info["is_success"]))
+        for name, value in info.get("metrics", _NO_INFO).items():
+            if name in ("return", "length", "episodes", "success"):
+                raise _MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own figures")
+            figures.setdefault(str(name), {})[slot] = _number(value, f"metrics[{name!r}]")
+        for name, value in info.get("skill_rewards", _NO_INFO).items():
+            if not self._skills:
+                self.unlisted_skills[name] = None
+            elif name not in self._skills:
+                hint = suggest(name, self._skills)
+                raise _MisfitError(
+                    f"skill {name!r} was not in the first step's skill_rewards; {hint}"
+                )
+            else:
+                reward = _number(value, f"skill_rewards[{name!r}]")
+                self.skill_rewards[episode, slot, self._skills[name]] = reward
+
+    def _check_finite(self) -> None:
+        TRAIL.clear()
+        if not np.isfinite(self.observations).all():
+            episode, slot, value = np.argwhere(~np.isfinite(self.observations))[0]
+            found = f"value {value} of the observation is {self.observations[episode, slot, value]}"
+            raise self._fault(episode, [self.spec.agents[slot]], found)
+
+    def _name(self, agents: Iterable[Any]) -> str:
+        names = list(map(str, agents))
+        listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+        return f"domain {self._settings.id}, {'agents' if len(names) > 1 else 'agent'} {listed}"
+
+    def _fault(self, episode: int, agents: Iterable[Any], what: str) -> RunError:
+        when = f"step {self.times[episode]} after reset(seed={self.seeds[episode]})"
+        return RunError(f"{self._name(agents)}, {when}: {what}")
+
+    def metrics(self) -> Table:
+        """Each metric's last value, as a mean over agents; with several, each one's return."""
+        table: Table = {}
+        for episode, figures in enumerate(self._figures):
+            for name, values in figures.items():
+                column = table.setdefault(name, np.full(len(self._figures), np.nan))
+                mean = sum(values.values()) / len(values)
+                column[episode] = mean > 0 if name == "success" else mean
+        if len(self._slots) > 1:
+            returns = np.where(self.took_part, self._returns, np.nan)
+            table |= {f"return/{agent}": returns[:, i] for i, agent in enumerate(self.spec.agents)}
+        return table
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.pop().close()
+
+
+class _MisfitError(ValueError):
+    """Something that the env returned breaks the interface; its traceback would not help."""
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        number = float(value.item() if isinstance(value, np.ndarray) else value)
+    except (TypeError, ValueError):
+        shape = f" of shape {value.shape}" if isinstance(value, np.ndarray) else ""
+        raise _MisfitError(f"{what} is a {type(value).__name__}{shape}, not a number") from None
+    if not math.isfinite(number):
+        raise _MisfitError(f"{what} is {number}")
+    return number

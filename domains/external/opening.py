@@ -1,0 +1,145 @@
+"""From a domain's id and keys to a PettingZoo `ParallelEnv`."""
+
+import copy
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import pettingzoo
+from pettingzoo.utils.conversions import aec_to_parallel
+
+from mahrl import plugins, registry
+from mahrl.domains.base import DomainSettings
+from mahrl.domains.parallel_env import DomainEnv
+from mahrl.errors import SettingError, suggest
+
+AGENT = "agent_0"
+
+# Families of environments that register with PettingZoo only when their package is imported.
+_FAMILY_PACKAGES = {"mpe": "mpe2"}
+
+
+class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
+    """A Gymnasium env, whose one agent is `agent_0`."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        self.env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
+        self.possible_agents = [AGENT]
+        self.agents: list[str] = []
+        self.max_cycles = env.spec.max_episode_steps if env.spec else None
+
+    def observation_space(self, agent: str) -> gymnasium.Space[Any]:
+        return self.env.observation_space
+
+    def action_space(self, agent: str) -> gymnasium.Space[Any]:
+        return self.env.action_space
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self.agents = [AGENT]
+        return {AGENT: observation}, {AGENT: info}
+
+    def step(self, actions: dict[str, Any]) -> Any:
+        seen, reward, terminated, truncated, info = self.env.step(actions[AGENT])
+        if terminated or truncated:
+            self.agents = []
+        return (
+            {AGENT: seen},
+            {AGENT: reward},
+            {AGENT: terminated},
+            {AGENT: truncated},
+            {AGENT: info},
+        )
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def open_env(name: str, keys: dict[str, Any], most_steps: int | None) -> pettingzoo.ParallelEnv:
+    """SettingError names the key at fault. Errors in the env's own code pass through."""
+    family, _, rest = name.partition(":")
+    keys = copy.deepcopy(keys)  # an env may change what it is given
+    if family == "gymnasium":
+        return SingleAgent(_from_gymnasium(rest, keys, most_steps))
+    if family == "pettingzoo":
+        return _as_parallel(_from_pettingzoo(rest, keys))
+    factory = registry.find("domain", name)
+    if isinstance(factory, type) and issubclass(factory, DomainSettings):
+        return DomainEnv(factory(id=name, **keys))
+    if not callable(factory):
+        raise SettingError("id", f"{name} is a {type(factory).__name__}, not a function or class")
+    if most_steps and "max_episode_steps" in inspect.signature(factory).parameters:
+        keys["max_episode_steps"] = most_steps
+    _check_keys(factory, keys)
+    return _as_parallel(factory(**keys))
+
+
+def _from_gymnasium(name: str, keys: dict[str, Any], most_steps: int | None) -> Any:
+    module, _, name = name.rpartition(":")
+    if module:
+        plugins.import_module(module)
+    known = gymnasium.registry
+    name = next((each for each in known if each.lower() == name.lower()), name)
+    if name not in known:
+        raise SettingError("id", f"Gymnasium has no {name!r}; {suggest(name, known)}")
+    creator: Any = known[name].entry_point
+    if isinstance(creator, str):
+        creator = gymnasium.envs.registration.load_env_creator(creator)
+    _check_keys(creator, known[name].kwargs | keys)
+    # Its checker only warns, and of things that the adapter checks too.
+    return gymnasium.make(name, max_episode_steps=most_steps, disable_env_checker=True, **keys)
+
+
+def _from_pettingzoo(name: str, keys: dict[str, Any]) -> Any:
+    module, _, name = name.rpartition(":")
+    if module:
+        plugins.import_module(module)
+    elif package := _FAMILY_PACKAGES.get(name.lower().partition("/")[0]):
+        try:
+            importlib.import_module(package)
+        except ModuleNotFoundError:
+            raise SettingError("id", f"{name} needs a package: pip install {package}") from None
+    for form in ("parallel", "aec"):
+        try:
+            spec = pettingzoo.spec(form, name)
+        except pettingzoo.env_registry.exceptions.PettingZooRegistryError:
+            continue
+        return pettingzoo.make(form, spec, **keys)
+    raise SettingError(
+        "id", f"PettingZoo has no {name!r}; {suggest(name, pettingzoo.aec_registry)}"
+    )
+
+
+def _check_keys(factory: Callable[..., Any] | None, keys: dict[str, Any]) -> None:
+    parameters = inspect.signature(factory).parameters.values() if factory else ()
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    names = [parameter.name for parameter in named]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        for key in keys.keys() - names:
+            raise SettingError(key, f"unknown key; {suggest(key, [*names, 'max_episode_steps'])}")
+    for parameter in named:
+        if parameter.default is parameter.empty and parameter.name not in keys:
+            raise SettingError(parameter.name, "is required")
+
+
+def _as_parallel(env: Any) -> pettingzoo.ParallelEnv:
+    if isinstance(env, gymnasium.Env):
+        return SingleAgent(env)
+    if isinstance(env, pettingzoo.AECEnv):
+        try:
+            return aec_to_parallel(env)
+        except AssertionError:
+            raise SettingError(
+                "id",
+                "PettingZoo cannot convert this turn-based env. It can if the world changes only "
+                "after all agents have moved, and its metadata has is_parallelizable: True",
+            ) from None
+    if not isinstance(env, pettingzoo.ParallelEnv):
+        kind = type(env).__name__
+        raise SettingError("id", f"gave a {kind}, not a PettingZoo or Gymnasium environment")
+    return env

@@ -1,0 +1,93 @@
+"""Finds an environment's `Spec` by opening it."""
+
+import re
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from mahrl.domains.external.adapter import Adapter
+from mahrl.domains.external.settings import ExternalSettings
+from mahrl.errors import InputError, RunError, SettingError, with_traceback
+from mahrl.spaces import Space
+from mahrl.spec import Skill, Spec
+
+
+def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Spec:
+    try:
+        with closing(settings.open()) as env:
+            spec = _read(env, settings.max_episode_steps)
+        return _with_skills(spec, settings, skill_function) if wants_skills else spec
+    except SettingError as problem:
+        raise SettingError(f"domain.{problem.key}", problem.reason) from None
+    except InputError:
+        raise
+    except RunError as error:
+        raise SettingError("domain.id", str(error)) from None
+    except (Exception, SystemExit) as error:
+        reason = f"{settings.id} could not be opened: {with_traceback(error)}"
+        raise SettingError("domain.id", reason) from None
+
+
+def _read(env: Any, most_steps: int | None) -> Spec:
+    agents = list(getattr(env, "possible_agents", ()))
+    if not agents:
+        raise SettingError("id", "the env lists no possible_agents")
+    observations = tuple(_describe(env.observation_space(agent), False) for agent in agents)
+    actions = tuple(_describe(env.action_space(agent), True) for agent in agents)
+
+    # A type is a name less its number, split further where spaces differ.
+    variants: dict[str, list[tuple[Space, Space]]] = {}
+    kinds = []
+    for agent, pair in zip(agents, zip(observations, actions, strict=True), strict=True):
+        stem = re.sub(r"[_\- ]?\d+$", "", str(agent)) or "agent"
+        if pair not in variants.setdefault(stem, []):
+            variants[stem].append(pair)
+        kinds.append(stem + "'" * variants[stem].index(pair))
+
+    declared = getattr(env.unwrapped, "max_cycles", None)
+    limits = [limit for limit in (most_steps, declared) if isinstance(limit, int) and limit > 0]
+    return Spec(
+        tuple(map(str, agents)), tuple(kinds), observations, actions, min(limits, default=None)
+    )
+
+
+def _describe(space: Any, is_action: bool) -> Space:
+    shape, dtype = tuple(getattr(space, "shape", None) or ()), str(getattr(space, "dtype", ""))
+    if isinstance(space, spaces.Box):
+        box = Space("Box", shape, dtype)
+        low, high = (
+            tuple(bound.astype(float).ravel().tolist()) for bound in (space.low, space.high)
+        )
+        return replace(box, low=low, high=high) if is_action else box
+    if isinstance(space, spaces.Discrete):
+        return Space("Discrete", (), dtype, sizes=(int(space.n),), starts=(int(space.start),))
+    if isinstance(space, spaces.MultiDiscrete):
+        sizes, starts = (tuple(array.ravel().tolist()) for array in (space.nvec, space.start))
+        return Space("MultiDiscrete", shape, dtype, sizes=sizes, starts=starts)
+    if isinstance(space, spaces.MultiBinary):
+        bits = int(np.prod(shape))
+        return Space("MultiBinary", shape, dtype, sizes=(2,) * bits, starts=(0,) * bits)
+    if isinstance(space, spaces.Dict | spaces.Tuple) and not is_action:
+        keys = tuple(space.keys() if isinstance(space, spaces.Dict) else range(len(space)))
+        parts = tuple(_describe(space[key], False) for key in keys)  # type: ignore[index]
+        return Space("Dict" if isinstance(space, spaces.Dict) else "Tuple", keys=keys, parts=parts)
+    taken = "Box, Discrete, MultiDiscrete and MultiBinary" + (
+        "" if is_action else ", nested or not"
+    )
+    role = "action" if is_action else "observation"
+    raise SettingError("id", f"no method takes a {type(space).__name__} {role}; they take {taken}")
+
+
+def _with_skills(spec: Spec, settings: ExternalSettings, function: str | None) -> Spec:
+    """Skills show only in a step's infos, so this takes one step."""
+    with closing(Adapter(settings, spec, function)) as adapter:
+        adapter.reset(np.zeros(1, np.uint64), np.ones(1, bool))
+        actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
+        for i, choice in enumerate(spec.choices):
+            actions[..., spec.continuous + i] = adapter.action_mask[..., choice].argmax(axis=2)
+        adapter.step(actions)
+        skills = tuple(Skill(name) for name in adapter.unlisted_skills)
+    return replace(spec, skills=skills, skill_inputs=spec.observation_size)

@@ -1,0 +1,34 @@
+"""What the loop shares with its optimizers."""
+
+from dataclasses import dataclass, field
+
+from numpy.random import Generator
+
+from mahrl.schedule import Schedule
+
+
+@dataclass
+class Clock:
+    frames: int = 0
+    generations: int = 0
+    episodes: int = 0  # finished in training
+    # The budgets that the run began with. A resume does not stretch its schedules.
+    frame_horizon: int | None = None
+    generation_horizon: int | None = None
+
+
+@dataclass
+class Context:
+    rng: Generator  # the source of all an optimizer's randomness
+    device: str = "cpu"
+    clock: Clock = field(default_factory=Clock)
+
+    def now(self, rate: float | Schedule) -> float:
+        """A rate's present value."""
+        if not isinstance(rate, Schedule):
+            return rate
+        clock, frames = self.clock, rate.frames or self.clock.frame_horizon
+        spent = (
+            clock.frames / frames if frames else clock.generations / (clock.generation_horizon or 1)
+        )
+        return rate.at(spent, clock.episodes if rate.per == "episode" else clock.generations)

@@ -1,0 +1,48 @@
+"""Which agents share parameters, and the regrouping of their data for stacked learners."""
+
+import numpy as np
+
+from mahrl.arrays import Array, Ints
+from mahrl.spec import Spec
+
+
+class Groups:
+    """A group for each distinct label. `of_agent` [agents] says which one each agent is in."""
+
+    def __init__(self, labels: tuple[str, ...]) -> None:
+        numbers = {label: i for i, label in enumerate(dict.fromkeys(labels))}
+        self.names = list(numbers)
+        self.of_agent: Ints = np.array([numbers[label] for label in labels])
+        self.sizes = np.bincount(self.of_agent)
+        # [groups, the largest's size] Each group's agents; a smaller group is padded with agent 0.
+        self.filled = np.arange(self.sizes.max()) < self.sizes[:, None]
+        self.members: Ints = np.zeros(self.filled.shape, np.int64)
+        self.members[self.filled] = self.of_agent.argsort(kind="stable")
+
+    @classmethod
+    def sharing(cls, spec: Spec, by: str) -> "Groups":
+        """`by` is "agent", "type" or "all"."""
+        return cls({"agent": spec.agents, "type": spec.kinds, "all": ("",) * len(spec.agents)}[by])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def stack(self, column: Array, envs: int) -> Array:
+        """[groups, steps, streams, ...] from a segment's column [envs * steps, agents, ...].
+
+        A stream is one member of the group in one env, env after env.
+        """
+        steps, rest = len(column) // envs, column.shape[2:]
+        taken = column.take(self.members, axis=1).reshape(envs, steps, *self.members.shape, *rest)
+        streams = envs * self.members.shape[1]
+        return np.ascontiguousarray(taken.swapaxes(0, 2)).reshape(len(self), steps, streams, *rest)
+
+    def streams(self, transitions: dict[str, Array], envs: int) -> dict[str, Array]:
+        """A segment's columns, stacked. "acted" is false for padding and for absent agents."""
+        per_agent = transitions | {
+            "next_times": transitions["next_times"][:, None].repeat(len(self.of_agent), axis=1)
+        }
+        skipped = ("episode", "skill_rewards")
+        table = {k: self.stack(column, envs) for k, column in per_agent.items() if k not in skipped}
+        table["acted"] &= np.tile(self.filled, envs)[:, None]
+        return table

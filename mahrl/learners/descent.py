@@ -1,0 +1,57 @@
+"""Gradient steps on stacked flat weights. (The first `torch.optim` optimizer costs seconds.)"""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from mahrl.arrays import State
+
+
+class Descent(ABC):
+    """weights [learners, size]. Each learner's gradient is clipped to `most_norm` on its own."""
+
+    def __init__(self, weights: Tensor, most_norm: float | None = None) -> None:
+        self.weights, self._most_norm = weights.detach(), most_norm
+        self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.steps = 0
+
+    def step(self, gradient: Tensor, rate: float) -> None:
+        if self._most_norm is not None:
+            norms = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
+            gradient = gradient / norms.div_(self._most_norm).clamp_(min=1)
+        self.steps += 1
+        self._move(gradient, rate)
+
+    @abstractmethod
+    def _move(self, gradient: Tensor, rate: float) -> None: ...
+
+    def state(self) -> State:
+        mean, square = self.mean.numpy(force=True), self.square.numpy(force=True)
+        return {"mean": mean, "square": square, "steps": self.steps}
+
+    def load(self, state: State) -> None:
+        self.mean.copy_(torch.from_numpy(state["mean"]))
+        self.square.copy_(torch.from_numpy(state["square"]))
+        self.steps = state["steps"]
+
+
+class Adam(Descent):
+    MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
+
+    def _move(self, gradient: Tensor, rate: float) -> None:
+        self.mean.lerp_(gradient, 1 - self.MEAN_DECAY)
+        self.square.lerp_(gradient * gradient, 1 - self.SQUARE_DECAY)
+        correction = math.sqrt(1 - self.SQUARE_DECAY**self.steps)
+        rate *= correction / (1 - self.MEAN_DECAY**self.steps)
+        spread = self.square.sqrt().add_(self.EPSILON * correction)
+        self.weights.addcdiv_(self.mean, spread, value=-rate)
+
+
+class RMSprop(Descent):
+    SQUARE_DECAY, EPSILON = 0.99, 1e-5
+
+    def _move(self, gradient: Tensor, rate: float) -> None:
+        self.square.lerp_(gradient * gradient, 1 - self.SQUARE_DECAY)
+        self.weights.addcdiv_(gradient, self.square.sqrt().add_(self.EPSILON), value=-rate)

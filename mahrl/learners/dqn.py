@@ -1,0 +1,53 @@
+"""Deep Q-learning (Mnih et al. 2015). With several choices, Q is the sum of one value for each."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mahrl.arrays import Parameters
+from mahrl.context import Context
+from mahrl.learners import losses
+from mahrl.learners.learner import Batch, Learner, Report
+from mahrl.learners.settings import DQNSettings
+from mahrl.networks.autograd import forward
+
+
+class DQN(Learner):
+    def __init__(
+        self,
+        settings: DQNSettings,
+        learners: int,
+        inputs: int,
+        choices: tuple[slice, ...],
+        context: Context,
+    ) -> None:
+        super().__init__(context)
+        self._settings, self._choices = settings, choices
+        self._first_options = torch.tensor([each.start for each in choices], device=context.device)
+        self._network = settings.network(inputs, choices[-1].stop)
+        self._weights = self._trained("actors", self._network, learners)
+        self._targets = self._own("targets", self._weights)
+
+    def exploration(self) -> Parameters:
+        return {"epsilon": np.array([self._context.now(self._settings.epsilon)], np.float32)}
+
+    def update(self, batch: Batch) -> Report:
+        settings, descent = self._settings, self.descents["actors"]
+        next_q = picker = forward(self._network, self._targets, batch.next_observations)
+        if settings.double:
+            picker = forward(self._network, self._weights, batch.next_observations)
+        next_value = _sum_at(next_q, losses.best_options(picker, batch.next_mask, self._choices))
+
+        weights = self._weights.detach().requires_grad_()
+        taken = batch.actions.long() + self._first_options
+        q = _sum_at(forward(self._network, weights, batch.observations), taken)
+        errors = q.detach() - torch.addcmul(batch.rewards, batch.discounts, next_value)
+        [gradient] = torch.autograd.grad(q, weights, 2 * errors * batch.weights)
+        descent.step(gradient, self._context.now(settings.rate))
+        if descent.steps % settings.target_every == 0:
+            self._targets.copy_(self._weights)
+        return Report(q.detach()[None], errors[None])
+
+
+def _sum_at(values: Tensor, places: Tensor) -> Tensor:
+    return values.gather(2, places).sum(dim=2, keepdim=True)

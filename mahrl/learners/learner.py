@@ -1,0 +1,125 @@
+"""A stack of independent learners that are updated as one, from batches of transitions."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mahrl.arrays import Array, Floats, Metrics, Parameters, State
+from mahrl.context import Context
+from mahrl.errors import RunError
+from mahrl.learners.descent import Adam, Descent
+from mahrl.networks.autograd import forward
+from mahrl.networks.dense import Dense
+
+ROWS_AT_ONCE = 16_384  # sampled together, to spread the cost of sampling over several updates
+
+
+class Batch(NamedTuple):
+    """Each is [learners, rows, *]."""
+
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    discounts: Tensor  # 0 where the episode terminated; truncation still bootstraps
+    next_observations: Tensor
+    next_mask: Tensor  # the options allowed next
+    weights: Tensor  # each row's share of its learner's loss
+    normal: Tensor  # standard normal noise: one set of the continuous actions, or for SAC, two
+
+
+class Report(NamedTuple):
+    """Each is [..., learners, rows, 1], with a leading axis for critics."""
+
+    q: Tensor
+    errors: Tensor  # their sizes are the rows' priorities
+
+
+class Stack:
+    """Named tensors [learners, size] with their descents: what is learned, saved and loaded."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.tensors: dict[str, Tensor] = {}
+        self.descents: dict[str, Descent] = {}
+
+    def _own(self, name: str, weights: Floats | Tensor) -> Tensor:
+        self.tensors[name] = torch.as_tensor(weights, device=self._context.device).clone()
+        return self.tensors[name]
+
+    def copy_of(self, name: str) -> Floats:
+        """[1, learners, size], as a job's parameter."""
+        return self.tensors[name].numpy(force=True)[None].copy()
+
+    def learned(self) -> Parameters:
+        return {name: self.copy_of(name)[0] for name in self.tensors}
+
+    def set_learned(self, learned: Parameters) -> None:
+        for name, tensor in self.tensors.items():
+            tensor.copy_(torch.from_numpy(learned[name]))
+
+    def state(self) -> State:
+        return {name: descent.state() for name, descent in self.descents.items()}
+
+    def load(self, state: State) -> None:
+        for name, descent in self.descents.items():
+            descent.load(state[name])
+
+    def check(self, names: list[str], losses: list[float], noun: str, keys: str) -> None:
+        """Raise RunError for the first learner whose loss or weights are not finite."""
+        sums = sum(
+            each.view(-1, len(names), each.shape[1]).sum(dim=(0, 2))
+            for each in self.tensors.values()
+        )
+        for name, loss, total in zip(names, losses, torch.as_tensor(sums).tolist(), strict=True):
+            if not np.isfinite(loss + total):
+                raise RunError(
+                    f"{noun} {name} has a non-finite loss or weight in generation "
+                    f"{self._context.clock.generations + 1} (loss {loss:g}). Lower the learning "
+                    f"rates under {keys}, or scale the rewards down"
+                )
+
+
+class Learner(Stack, ABC):
+    """Learns off-policy. The networks that act are `tensors["actors"]`."""
+
+    @abstractmethod
+    def update(self, batch: Batch) -> Report: ...
+
+    def exploration(self) -> Parameters:
+        """The job's parameters that say how to explore."""
+        return {}
+
+    def loss(self, errors: Tensor) -> Tensor:
+        """Each row's loss, from a report's errors."""
+        return errors.square()
+
+    def pictures(self, inputs: Tensor, actions: Tensor) -> dict[str, Array]:
+        """Images [learners, height, width] about an episode, given as [learners, steps, *]."""
+        return {}
+
+    def review(self, report: Report, names: list[str], noun: str, keys: str) -> list[Metrics]:
+        """Each learner's mean Q and loss, after checking that it is sound."""
+        values, losses = (
+            each.mean(dim=(0, 2, 3)).tolist() for each in (report.q, self.loss(report.errors))
+        )
+        self.check(names, losses, noun, keys)
+        return [{"q": value, "loss": loss} for value, loss in zip(values, losses, strict=True)]
+
+    def _trained(self, name: str, network: Dense, count: int) -> Tensor:
+        weights = self._own(name, network.draw(count, self._context.rng))
+        self.descents[name] = Adam(weights)
+        return weights
+
+
+def critique(critic: Dense, weights: Tensor, observations: Tensor, actions: Tensor) -> Tensor:
+    """[critics of each learner, learners, rows, outputs]. All first critics lead in `weights`."""
+    values = forward(critic, weights, torch.cat([observations, actions], dim=2))
+    return values.view(-1, *actions.shape[:2], values.shape[2])
+
+
+def as_batches(arrays: tuple[Array, ...], device: str) -> list[Batch]:
+    """From a Batch's fields, each [updates, learners, rows, *]."""
+    return list(map(Batch, *(torch.from_numpy(array).to(device).unbind() for array in arrays)))

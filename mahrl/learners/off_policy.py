@@ -1,0 +1,128 @@
+"""Feeds off-policy learners from replay, at a set number of updates for each frame."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from mahrl.arrays import Array, Doubles, Ints, Metrics, Parameters, State
+from mahrl.context import Context
+from mahrl.jobs import Result
+from mahrl.learners.agents import AgentLearners
+from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, as_batches
+from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.settings import OffPolicySettings
+from mahrl.replay.streams import StreamReplay
+from mahrl.spec import Spec
+
+PRIORITY_FLOOR = 1e-5
+
+
+class OffPolicyLearners(AgentLearners):
+    stack: Learner
+
+    def __init__(
+        self,
+        settings: OffPolicySettings,
+        spec: Spec,
+        learner: Learner,
+        scaler: ObservationScaler | None,
+        context: Context,
+    ) -> None:
+        super().__init__(settings, spec, scaler, context)
+        self._settings, self.stack = settings, learner
+        streams, steps = (
+            settings.envs * self.groups.members.shape[1],
+            -(-settings.buffer // settings.envs),
+        )
+        self.replay = StreamReplay(len(self.groups), streams, steps)
+        self._frames = self._updates = 0
+
+    def champion(self) -> Parameters:
+        return {"members": self.stack.copy_of("actors")}
+
+    def ask(self) -> Parameters:
+        warming_up = (
+            {"epsilon": np.ones(1, np.float32)} if self._frames < self._settings.warmup else {}
+        )
+        return self.champion() | self.stack.exploration() | warming_up
+
+    def tell(self, result: Result) -> None:
+        self.replay.add(self.streams(result))
+        self._frames += result.frames
+
+    def update(self) -> None:
+        settings, self._figures = self._settings, []
+        due = int(settings.updates_per_frame * max(self._frames - settings.warmup, 0))
+        prioritised, report = settings.replay == "prioritised", None
+        at_once = 1 if prioritised else max(ROWS_AT_ONCE // (len(self.groups) * settings.batch), 1)
+        while count := min(due - self._updates, at_once):
+            rows, weights = self.replay.draw(count * settings.batch, self.context.rng)
+            for batch in self._batches(rows, weights, count):
+                report = self.stack.update(batch)
+            self._updates += count
+            if prioritised and report:
+                sizes = report.errors.abs().mean(dim=(0, 3)).numpy(force=True).astype(float)
+                fresh = (sizes + PRIORITY_FLOOR) ** settings.priorities.alpha
+                self.replay.reweigh(rows, np.where(weights > 0, fresh, 0))
+        if report:
+            self._figures = self.stack.review(report, self.groups.names, "learner", "method")
+
+    def _batches(self, rows: Ints, weights: Doubles, count: int) -> list[Batch]:
+        settings, replay, rng = self._settings, self.replay, self.context.rng
+        rewards, discounts, last = replay.look_ahead(rows, settings.n_step, settings.gamma)
+        shares = (weights > 0) / settings.batch
+        if settings.replay == "prioritised":
+            beta = 1 - self.context.now(settings.priorities.shortfall)
+            weights = np.where(weights > 0, weights, 1)
+            shares *= (weights.min(axis=1, keepdims=True) / weights) ** beta
+
+        def cut(array: Array) -> Array:
+            """[groups, count, batch, ...]"""
+            return array.reshape(len(rows), count, settings.batch, *array.shape[2:])
+
+        def column(name: str, at: Ints) -> Array:
+            return cut(replay.take(name, at))
+
+        arrays = (
+            self.inputs(column("observations", rows), column("next_times", rows) - 1),
+            column("actions", rows),
+            self.scaled(cut(rewards))[..., None].astype(np.float32),
+            cut(discounts)[..., None].astype(np.float32),
+            self.inputs(column("next_observations", last), column("next_times", last)),
+            column("next_action_mask", last),
+            cut(shares)[..., None].astype(np.float32),
+            cut(rng.standard_normal((*rows.shape, 2 * self.spec.continuous), np.float32)),
+        )
+        return as_batches(tuple(array.swapaxes(0, 1) for array in arrays), self.context.device)
+
+    def metrics(self) -> Metrics:
+        ring = self.replay.ring
+        exploring = {f"exploration/{k}": v.item() for k, v in self.stack.exploration().items()}
+        stored = {"replay/fill": len(ring) / ring.capacity, "replay/updates": self._updates}
+        return super().metrics() | exploring | stored
+
+    def pictures(self, test_episode: Callable[[], Result]) -> dict[str, Array]:
+        """Of each group's first agent."""
+        if type(self.stack).pictures is Learner.pictures:
+            return {}
+        episode = self.groups.streams(test_episode().transitions, 1)
+        inputs = self.inputs(episode["observations"], episode["next_times"] - 1)
+        played = (
+            torch.tensor(each[:, :, 0], device=self.context.device)
+            for each in (inputs, episode["actions"])
+        )
+        return {
+            f"{title}/{name}": image
+            for title, images in self.stack.pictures(*played).items()
+            for name, image in zip(self.groups.names, images, strict=True)
+        }
+
+    def state(self) -> State:
+        counters = {"frames": self._frames, "updates": self._updates}
+        return super().state() | counters | {"replay": self.replay.state()}
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._frames, self._updates = state["frames"], state["updates"]
+        self.replay.load(state["replay"])

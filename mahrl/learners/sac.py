@@ -1,0 +1,61 @@
+"""Soft actor-critic (Haarnoja et al. 2018), with a tuned temperature."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from mahrl.context import Context
+from mahrl.learners import losses
+from mahrl.learners.descent import Adam
+from mahrl.learners.learner import Batch, Learner, Report, critique
+from mahrl.learners.settings import SACSettings
+from mahrl.networks.autograd import forward
+from mahrl.policies.actors import LOG_STD_RANGE
+
+
+class SAC(Learner):
+    def __init__(
+        self, settings: SACSettings, learners: int, inputs: int, actions: int, context: Context
+    ) -> None:
+        super().__init__(context)
+        self._settings, self._target_entropy = settings, settings.target_entropy * actions
+        self._actor = settings.network(inputs, 2 * actions)
+        self._critic = settings.network(inputs + actions, 1)
+        self._actors = self._trained("actors", self._actor, learners)
+        self._critics = self._trained("critics", self._critic, 2 * learners)
+        self._target_critics = self._own("target_critics", self._critics)
+        first = torch.full((learners, 1), math.log(settings.temperature))
+        self._log_temperature = self._own("log_temperature", first)
+        self.descents["log_temperature"] = Adam(self._log_temperature)
+
+    def update(self, batch: Batch) -> Report:
+        settings, now = self._settings, self._context.now
+        temperature = self._log_temperature.exp()[..., None]
+        next_normal, normal = batch.normal.chunk(2, dim=2)
+
+        next_action, next_log = self._sample(self._actors, batch.next_observations, next_normal)
+        next_q = critique(self._critic, self._target_critics, batch.next_observations, next_action)
+        soft_q = next_q - temperature * next_log
+        critics = self._critics.detach().requires_grad_()
+        q = critique(self._critic, critics, batch.observations, batch.actions)
+        errors = q.detach() - losses.clipped_double_q_target(batch.rewards, batch.discounts, soft_q)
+        [gradient] = torch.autograd.grad(q, critics, 2 * errors * batch.weights)
+        self.descents["critics"].step(gradient, now(settings.critic_rate))
+
+        actors = self._actors.detach().requires_grad_()
+        action, log_density = self._sample(actors, batch.observations, normal)
+        value = critique(self._critic, self._critics, batch.observations, action).amin(dim=0)
+        loss = (temperature * log_density - value).sum() / value.shape[1]
+        self.descents["actors"].step(torch.autograd.grad(loss, actors)[0], now(settings.actor_rate))
+
+        surplus = -log_density.detach().mean(dim=1) - self._target_entropy
+        self.descents["log_temperature"].step(surplus, now(settings.temperature_rate))
+        self._target_critics.lerp_(self._critics, settings.tau)
+        return Report(q.detach(), errors)
+
+    def _sample(
+        self, actors: Tensor, observations: Tensor, normal: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        mean, log_std = forward(self._actor, actors, observations).chunk(2, dim=2)
+        return losses.squashed_sample(mean, log_std.clamp(*LOG_STD_RANGE), normal)

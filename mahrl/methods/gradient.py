@@ -1,0 +1,33 @@
+"""The wiring shared by the methods that train each agent by gradients."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+from mahrl.context import Context
+from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.settings import AgentLearnerSettings
+from mahrl.methods.base import Method
+from mahrl.optimizer import Optimizer
+from mahrl.plans import Plan, Segments
+from mahrl.spec import Spec
+
+if TYPE_CHECKING:
+    from mahrl.learners.agents import AgentLearners
+
+
+class GradientMethod(AgentLearnerSettings, Method):
+    """A team of one candidate, which plays on through its episodes a segment at a time."""
+
+    @abstractmethod
+    def learners(
+        self, spec: Spec, scaler: ObservationScaler | None, context: Context
+    ) -> "AgentLearners": ...
+
+    def plan(self) -> Plan:
+        return Segments(self.envs, self.steps)
+
+    def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
+        if not self.normalise_observations:
+            return {"learners": self.learners(spec, None, context)}
+        scaler = ObservationScaler(self.groups(spec), spec.observation_size)
+        return {"learners": self.learners(spec, scaler, context), "scaler": scaler}

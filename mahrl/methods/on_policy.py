@@ -1,0 +1,58 @@
+"""PPO, A2C and A3C. They take every action space."""
+
+import pkgutil
+from typing import TYPE_CHECKING, ClassVar
+
+from mahrl.context import Context
+from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.settings import A3CSettings, OnPolicySettings, PPOSettings, learner_bytes
+from mahrl.methods.gradient import GradientMethod
+from mahrl.networks.dense import Dense
+from mahrl.policies.base import Policy
+from mahrl.schema import Count, changed
+from mahrl.spec import Spec
+
+if TYPE_CHECKING:
+    from mahrl.learners.agents import AgentLearners
+
+
+class OnPolicy(OnPolicySettings, GradientMethod):
+    LEARNERS: ClassVar[str]
+
+    def policy(self, spec: Spec) -> Policy:
+        from mahrl.policies.actors import SamplingActor
+
+        return SamplingActor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))
+
+    def learners(
+        self, spec: Spec, scaler: ObservationScaler | None, context: Context
+    ) -> "AgentLearners":
+        learners: AgentLearners = pkgutil.resolve_name(self.LEARNERS)(self, spec, scaler, context)
+        return learners
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
+        actor, rows = self.actor(spec), self.envs * self.steps
+        parts = [actor] if isinstance(actor, Dense) else actor.parts
+        total = sum(learner_bytes(part, len(spec.agents), rows) for part in parts)
+        return {"method.hidden, method.envs, method.steps": total}
+
+
+class PPO(PPOSettings, OnPolicy):
+    """Proximal policy optimisation."""
+
+    LEARNERS = "mahrl.learners.on_policy:PPO"
+
+
+class A2C(OnPolicy):
+    """Synchronous advantage actor-critic."""
+
+    LEARNERS = "mahrl.learners.on_policy:A2C"
+
+    envs: Count = changed(OnPolicySettings, "envs", 12)
+    steps: Count = changed(OnPolicySettings, "steps", 5)
+
+
+class A3C(A3CSettings, OnPolicy):
+    """Advantage actor-critic with stale gradients from many actors."""
+
+    LEARNERS = "mahrl.learners.on_policy:A3C"

@@ -1,0 +1,116 @@
+"""The one place where code that a config names is imported."""
+
+import hashlib
+import importlib
+import re
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from mahrl.errors import InputError, suggest, with_traceback
+
+_FILE = re.compile(r"(.+\.py):([\w.]+)")
+
+# Each file as it was loaded. Workers get these, so an edit during a run cannot reach them.
+sources: dict[str, bytes] = {}
+
+_refusal: ContextVar[str | None] = ContextVar("refusal", default=None)
+_frozen = False
+
+
+def relocated(value: Any, move: Callable[[str], str], key: str = "") -> Any:
+    """A piece of config, which lies under `key`, with `move` applied to each plugin file's path."""
+    if isinstance(value, Mapping):
+        return {name: relocated(inner, move, str(name)) for name, inner in value.items()}
+    if _is_code_key(key) and isinstance(value, str) and (match := _FILE.fullmatch(value)):
+        return f"{move(match[1])}:{match[2]}"
+    return value
+
+
+def names_code(value: Any, key: str = "") -> bool:
+    if isinstance(value, Mapping):
+        return any(names_code(inner, str(name)) for name, inner in value.items())
+    return _is_code_key(key) and isinstance(value, str) and ":" in value
+
+
+def _is_code_key(key: str) -> bool:
+    return key.lower().rpartition(".")[2] in ("id", "rewards")
+
+
+@contextmanager
+def refusing(reason: str | None) -> Iterator[None]:
+    """With a `reason`, any attempt to import named code raises InputError."""
+    token = _refusal.set(reason)
+    try:
+        yield
+    finally:
+        _refusal.reset(token)
+
+
+def load(reference: str) -> Any:
+    """The object that `my_file.py:name` or `my.module:name` names."""
+    place, _, name = reference.rpartition(":")
+    if not (place and name):
+        raise InputError(f"{reference!r} should be my_file.py:name or my.module:name")
+    found: Any = _import_file(place) if place.endswith(".py") else import_module(place)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            public = [each for each in dir(found) if not each.startswith("_")]
+            raise InputError(f"{place} has no {part!r}; {suggest(part, public)}")
+        found = getattr(found, part)
+    return found
+
+
+def import_module(name: str) -> types.ModuleType:
+    with _importing(name):
+        if "" not in sys.path:
+            sys.path.append("")  # the command, unlike a script, does not look in the working folder
+        return importlib.import_module(name)
+
+
+def _import_file(path: str) -> types.ModuleType:
+    with _importing(path):
+        if not (_frozen and path in sources):
+            sources[path] = Path(path).read_bytes()
+        # Named by content, so that an edited file is never taken for the one loaded before.
+        name = "mahrl_plugin_" + hashlib.sha256(path.encode() + sources[path]).hexdigest()[:16]
+        if name not in sys.modules:
+            if (folder := str(Path(path).parent)) not in sys.path:
+                sys.path.append(folder)
+            module = sys.modules[name] = types.ModuleType(name)
+            module.__file__ = path
+            try:
+                exec(compile(sources[path], path, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
+
+
+@contextmanager
+def _importing(what: str) -> Iterator[None]:
+    if reason := _refusal.get():
+        raise InputError(
+            f"{reason}, and it names code to run: {what}. If you trust it, pass --trust"
+        )
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, FileNotFoundError) and error.filename == what:
+            raise InputError(f"there is no file {what}") from None
+        if isinstance(error, ModuleNotFoundError) and f"{what}.".startswith(f"{error.name}."):
+            raise InputError(f"there is no module {what}") from None
+        raise InputError(f"importing {what} raised {with_traceback(error)}") from None
+
+
+def freeze(files: dict[str, bytes]) -> None:
+    """In a worker: load the main process's files, and never look at the disk for them again."""
+    global _frozen
+    _frozen = True
+    sources.update(files)
+    for path in files:
+        _import_file(path)

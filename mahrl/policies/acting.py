@@ -1,0 +1,44 @@
+"""Steps that several policies share: drawing, choosing and exploring."""
+
+import numpy as np
+
+from mahrl import noise
+from mahrl.arrays import Array, Doubles, Floats, Ints
+from mahrl.policies.base import Policy
+from mahrl.scene import Scene
+
+GAUSSIAN, RANDOM, GUMBEL, EPSILON = range(4)  # purposes of random numbers
+
+
+def uniform(policy: Policy, scene: Scene, purpose: int, width: int) -> Doubles:
+    """[episodes, agents, width] values between 0 and 1."""
+    shape = (*policy.actions.shape[:2], width)
+    return noise.uniform(policy.seeds, purpose, scene.times, shape[1] * width).reshape(shape)
+
+
+def normal(policy: Policy, scene: Scene) -> Floats:
+    """[episodes, agents, continuous] standard normal values."""
+    shape = (len(policy.spec.agents), policy.spec.continuous)
+    return noise.normal(policy.seeds, GAUSSIAN, scene.times, shape)
+
+
+def choose(policy: Policy, scene: Scene, scores: Array) -> None:
+    """Take each choice's best allowed option, by `scores` [episodes, agents, options]."""
+    if policy.spec.options:
+        scores = np.where(scene.action_mask, scores, -np.inf)
+        for i, choice in enumerate(policy.spec.choices, policy.spec.continuous):
+            policy.actions[..., i] = scores[..., choice].argmax(axis=2)
+
+
+def act_randomly(policy: Policy, scene: Scene) -> None:
+    """Uniformly, within the bounds and the masks."""
+    split = policy.spec.continuous
+    values = uniform(policy, scene, RANDOM, split + policy.spec.options)
+    policy.actions[..., :split] = 2 * values[..., :split] - 1
+    choose(policy, scene, values[..., split:])
+
+
+def add_noise(policy: Policy, scene: Scene, live: Ints, scale: float) -> None:
+    """Gaussian noise on the exploring episodes' actions, which must all be continuous."""
+    scales = policy.noise * scale
+    noise.perturb(policy.actions, policy.seeds, GAUSSIAN, scene.times, scales, live, (-1.0, 1.0))

@@ -1,0 +1,129 @@
+"""Each agent's network maps its observation straight to an action.
+
+A network's outputs are the continuous values, then a score for each option of each choice.
+"""
+
+import numpy as np
+
+from mahrl.arrays import Floats, Ints
+from mahrl.groups import Groups
+from mahrl.jobs import Job, Table
+from mahrl.networks.dense import Dense
+from mahrl.networks.recurrent import Recurrent
+from mahrl.networks.routed import Routed
+from mahrl.policies import acting
+from mahrl.policies.base import Policy
+from mahrl.policies.inputs import Inputs
+from mahrl.scene import Scene
+from mahrl.spec import Spec
+
+LOG_STD_RANGE = (-10.0, 2.0)  # of a squashed Gaussian
+
+
+class Actor(Policy):
+    """Takes the best options, and the continuous outputs through tanh if actions are bounded.
+
+    Parameters: "members" [teams, groups, size]; optionally "scaler" [1, 2, agents, *]. To explore:
+    "noise" [1], Gaussian on continuous values; "epsilon" [1], the chance of a random action.
+    """
+
+    def __init__(
+        self, spec: Spec, network: Dense | Recurrent, groups: Groups, inputs: Inputs
+    ) -> None:
+        super().__init__(spec)
+        self.network, self._groups, self._inputs = network, groups, inputs
+        self.memory_size = network.state_size if isinstance(network, Recurrent) else 0
+        # The kernel's own tanh then writes the actions themselves.
+        self._direct = type(self) is Actor and spec.bounded and not spec.options
+
+    def start(self, job: Job) -> None:
+        super().start(job)
+        self._parameters, self._explores = job.parameters, bool(self.noise.any())
+        self._scaler = job.parameters["scaler"][0] if "scaler" in job.parameters else None
+        network, members = self.network, job.parameters["members"]
+        pieces = (
+            [(network, members)]
+            if isinstance(network, Dense)
+            else zip(network.parts, network.split(members), strict=True)
+        )
+        self._parts = []
+        for part, weights in pieces:
+            routed = Routed.by_agent(
+                part, weights, job.seeds.shape[1], self._groups.of_agent, self._direct
+            )
+            outputs = np.zeros((*self.actions.shape[:2], part.widths[-1]), np.float32)
+            self._parts.append((routed, self.actions if self._direct else outputs))
+        self._memory_before = self.memory.copy()
+
+    def act(self, scene: Scene, live: Ints) -> Floats:
+        inputs = self._inputs(scene.observations, scene.times[:, None, None], self._scaler)
+        outputs = self._run(0, inputs, live)
+        if isinstance(self.network, Recurrent):
+            outputs = self._remember(self.network, outputs, scene, live)
+        if not self._direct:
+            self._emit(outputs, scene)
+        if self._explores:
+            self._explore(scene, live)
+        return self.actions
+
+    def _run(self, part: int, inputs: Floats, live: Ints) -> Floats:
+        routed, outputs = self._parts[part]
+        routed.forward(inputs, live, outputs)
+        return outputs
+
+    def _remember(self, network: Recurrent, driven: Floats, scene: Scene, live: Ints) -> Floats:
+        """The other two parts read the start of the state, which is the cell's outputs."""
+        self.memory[scene.times == 0] = 0
+        self._memory_before[:] = self.memory
+        following = network.advance(driven, self._run(1, self.memory, live), self.memory, np)
+        np.copyto(self.memory, following, where=scene.active[..., None])
+        return self._run(2, self.memory, live)
+
+    def _emit(self, outputs: Floats, scene: Scene) -> None:
+        split = self.spec.continuous
+        values = outputs[..., :split]
+        self.actions[..., :split] = np.tanh(values) if self.spec.bounded else values
+        acting.choose(self, scene, outputs[..., split:])
+
+    def _explore(self, scene: Scene, live: Ints) -> None:
+        if "noise" in self._parameters:
+            acting.add_noise(self, scene, live, self._parameters["noise"].item())
+        if "epsilon" in self._parameters:
+            stray = acting.uniform(self, scene, acting.EPSILON, 1) < self._parameters["epsilon"]
+            if stray.any():
+                planned = self.actions.copy()
+                acting.act_randomly(self, scene)
+                np.copyto(self.actions, planned, where=~stray)
+
+    def decisions(self) -> Table:
+        return {"memory": self._memory_before} if self.memory_size else {}
+
+
+class SamplingActor(Actor):
+    """Explores by sampling: a softmax for each choice, and an unsquashed Gaussian.
+
+    Its further parameter is "log_std" [1, groups, continuous]. The domain clips the actions.
+    """
+
+    def _emit(self, outputs: Floats, scene: Scene) -> None:
+        split = self.spec.continuous
+        values, scores = outputs[..., :split], outputs[..., split : split + self.spec.options]
+        if self._explores and split:
+            spread = np.exp(self._parameters["log_std"][0])[self._groups.of_agent]
+            values = values + spread * acting.normal(self, scene)
+        if self._explores and self.spec.options:  # Gumbel noise makes the best score a sample
+            scores = scores - np.log(
+                -np.log(acting.uniform(self, scene, acting.GUMBEL, self.spec.options))
+            )
+        self.actions[..., :split] = values
+        acting.choose(self, scene, scores)
+
+
+class SquashedActor(Actor):
+    """Its outputs are a Gaussian's means, then its log deviations; a sample goes through tanh."""
+
+    def _emit(self, outputs: Floats, scene: Scene) -> None:
+        values, log_std = outputs[..., : self.spec.continuous], outputs[..., self.spec.continuous :]
+        if self._explores:
+            values = values + np.exp(log_std.clip(*LOG_STD_RANGE)) * acting.normal(self, scene)
+        self.actions[:] = np.tanh(values)

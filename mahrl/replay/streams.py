@@ -1,0 +1,81 @@
+"""Replay for stacked learners, with n-step returns and priorities."""
+
+import numpy as np
+from numpy.random import Generator
+
+from mahrl.arrays import Array, Doubles, Ints, State
+from mahrl.jobs import Table
+from mahrl.replay.priorities import SumTrees
+from mahrl.replay.ring import Ring
+
+_KEPT = (
+    "observations",
+    "actions",
+    "rewards",
+    "terminated",
+    "truncated",
+    "next_observations",
+    "next_action_mask",
+    "next_times",
+)
+
+
+class StreamReplay:
+    """Holds single steps in order of time, so that a row's successor lies `streams` rows on.
+
+    N-step returns are summed when rows are drawn, and stop at an episode's end or the newest step.
+    """
+
+    def __init__(self, learners: int, streams: int, steps: int) -> None:
+        self._streams, self._learners = streams, np.arange(learners)[:, None]
+        self.ring = Ring(steps * streams)  # columns [rows, learners, ...]
+        self.trees = SumTrees(learners, self.ring.capacity)
+        self._top = np.ones((learners, 1))  # the highest weight so far, which new rows get
+
+    def add(self, table: Table) -> None:
+        """Append columns [learners, steps, streams, ...]. Where no agent acted, weights are 0."""
+        learners, steps, streams = table["acted"].shape
+        flat = {k: v.reshape(learners, steps * streams, *v.shape[3:]) for k, v in table.items()}
+        rows = self.ring.add({name: flat[name].swapaxes(0, 1) for name in _KEPT})
+        self.trees.set(np.tile(rows, (learners, 1)), flat["acted"][:, -len(rows) :] * self._top)
+
+    def draw(self, count: int, rng: Generator) -> tuple[Ints, Doubles]:
+        """Rows [learners, count] and their weights, which are 0 for a learner with no rows."""
+        return self.trees.draw(rng.random((len(self._learners), count)))
+
+    def reweigh(self, rows: Ints, weights: Doubles) -> None:
+        self.trees.set(rows, weights)
+        self._top = np.maximum(self._top, weights.max(axis=1, keepdims=True))
+
+    def take(self, name: str, rows: Ints) -> Array:
+        """[*rows.shape, ...] for rows [learners, count]."""
+        column = self.ring.columns[name]
+        flat = column.reshape(len(column) * len(self._learners), *column.shape[2:])
+        return flat.take(rows * len(self._learners) + self._learners, axis=0)
+
+    def look_ahead(self, rows: Ints, n: int, gamma: float) -> tuple[Doubles, Doubles, Ints]:
+        """Up to n discounted rewards, the discount of what follows them, and the last row used."""
+        ring, last = self.ring, rows
+        total, discount = self.take("rewards", rows), np.full(rows.shape, gamma)
+        going_on = np.ones(rows.shape, bool)
+        for _ in range(n - 1):
+            following = (last + self._streams) % ring.capacity
+            going_on &= ~(self.take("terminated", last) | self.take("truncated", last))
+            going_on &= (ring.added - 1 - last) % ring.capacity >= self._streams
+            # An env that cannot be replayed starts again after a resume, with no flag set.
+            going_on &= self.take("next_times", following) > 1
+            last = np.where(going_on, following, last)
+            total += going_on * discount * self.take("rewards", last)
+            discount[going_on] *= gamma
+        return total, discount * ~self.take("terminated", last), last
+
+    def state(self) -> State:
+        weights = self.trees.weights[:, : len(self.ring)]
+        return {"ring": self.ring.state(), "weights": weights, "top": self._top}
+
+    def load(self, state: State) -> None:
+        self.ring.load(state["ring"])
+        self._top = state["top"]
+        self.trees.set(
+            np.tile(np.arange(len(self.ring)), (len(self._learners), 1)), state["weights"]
+        )

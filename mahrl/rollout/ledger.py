@@ -1,0 +1,52 @@
+"""Adds up each episode's rewards, and keeps the totals of those that end."""
+
+import numpy as np
+
+from mahrl.arrays import Doubles, Ints
+from mahrl.compiled import kernel
+from mahrl.domains.base import Domain
+from mahrl.errors import RunError
+from mahrl.jobs import Result, Table, join_sparse
+
+
+class Ledger:
+    def __init__(self, domain: Domain) -> None:
+        self._domain = domain
+        self.totals = np.zeros((2, *domain.rewards.shape))  # plain, then discounted
+        self._closed: list[tuple[Ints, Doubles, Ints, Table]] = []
+
+    def add(self, weight: float) -> None:
+        """Count the latest step's rewards, at `weight` in the discounted total."""
+        _add(self._domain.rewards, weight, self.totals)
+
+    def close(self, episodes: Ints) -> None:
+        domain, totals = self._domain, self.totals[:, episodes]
+        if not np.isfinite(totals).all():
+            _, episode, agent = np.argwhere(~np.isfinite(totals))[0]
+            name, value = domain.spec.agents[agent], totals[0, episode, agent]
+            raise RunError(f"non-finite fitness: {name}'s return is {value}")
+        means = totals.sum(axis=2) / domain.took_part[episodes].sum(axis=1)
+        metrics = {name: column[episodes] for name, column in domain.metrics().items()}
+        self._closed.append((episodes, means, domain.times[episodes], metrics))
+        self.totals[:, episodes] = 0
+
+    def result(self, frames: int, transitions: Table, carry: Table) -> Result:
+        """With the closed episodes in the order of their places in the batch, then of time."""
+        if not self._closed:
+            return Result(np.zeros(0), np.zeros(0), np.arange(0), frames, {}, transitions, carry)
+        places, means, lengths, tables = zip(*self._closed, strict=True)
+        order = np.concatenate(places).argsort(kind="stable")
+        returns, discounted = np.concatenate(means, axis=1)[:, order]
+        metrics = join_sparse(list(zip(tables, map(len, places), strict=True)))
+        metrics = {name: column[order] for name, column in metrics.items()}
+        return Result(
+            returns, discounted, np.concatenate(lengths)[order], frames, metrics, transitions, carry
+        )
+
+
+@kernel
+def _add(rewards: Doubles, weight: float, totals: Doubles) -> None:
+    plain, discounted = totals[0].reshape(-1), totals[1].reshape(-1)
+    for i, reward in enumerate(rewards.reshape(-1)):
+        plain[i] += reward
+        discounted[i] += weight * reward

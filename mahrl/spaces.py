@@ -1,0 +1,101 @@
+"""Gymnasium's spaces as plain data, so that a stored team needs no environment to use them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from mahrl.arrays import Doubles, Floats
+
+UNBOUNDED = 1e30  # many envs write float32's largest value for "no bound"
+
+
+@dataclass(frozen=True)
+class Space:
+    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple"]
+    shape: tuple[int, ...] = ()
+    dtype: str = "float32"
+    low: tuple[float, ...] = (-math.inf,)  # a Box's bounds, flat; one value stands for all
+    high: tuple[float, ...] = (math.inf,)
+    sizes: tuple[int, ...] = ()  # the options of each discrete value, numbered from `starts`
+    starts: tuple[int, ...] = ()
+    keys: tuple[str | int, ...] = ()  # of a Dict or Tuple
+    parts: tuple["Space", ...] = ()
+
+    def __str__(self) -> str:
+        inside = {"Discrete": self.sizes[:1], "MultiDiscrete": self.sizes}.get(
+            self.kind, self.shape
+        )
+        return f"{self.kind}({', '.join(map(str, self.parts or inside))})"
+
+    @cached_property
+    def width(self) -> int:
+        """The values in its flat form as an observation, where discrete values are one-hot."""
+        if self.kind in ("Dict", "Tuple"):
+            return sum(part.width for part in self.parts)
+        return math.prod(self.shape) if self.kind in ("Box", "MultiBinary") else sum(self.sizes)
+
+    @cached_property
+    def continuous(self) -> int:
+        return math.prod(self.shape) if self.kind == "Box" else 0
+
+    @cached_property
+    def bounded(self) -> bool:
+        return self.kind != "Box" or all(abs(bound) < UNBOUNDED for bound in self.low + self.high)
+
+    def flatten(self, value: Any, out: Floats) -> None:
+        """Write an observation into `out` [width]. ValueError says how it does not fit."""
+        if self.kind in ("Dict", "Tuple"):
+            at = 0
+            for key, part in zip(self.keys, self.parts, strict=True):
+                try:
+                    part.flatten(value[key], out[at : at + part.width])
+                except (LookupError, TypeError):
+                    raise ValueError(f"has no part {key!r}") from None
+                except ValueError as error:
+                    raise ValueError(f"[{key!r}] {error}") from None
+                at += part.width
+            return
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"is a {type(value).__name__}, not numbers")
+        if array.shape != self.shape and not array.size == 1 == math.prod(self.shape):
+            raise ValueError(f"has shape {array.shape}, not {self.shape}")
+        if self.kind in ("Box", "MultiBinary"):
+            out[:] = array.ravel()
+            return
+        out[:], at = 0, 0
+        for number, start, size in zip(
+            array.ravel().tolist(), self.starts, self.sizes, strict=True
+        ):
+            if not (start <= number < start + size and number == int(number)):
+                raise ValueError(
+                    f"holds {number}, not a whole number from {start} to {start + size - 1}"
+                )
+            out[at + int(number) - start] = 1
+            at += size
+
+    @cached_property
+    def scale(self) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+        """A Box's middle, half-width, low and high, each [continuous].
+
+        Policies act in units of half-widths from the middle; with no bound, in the env's own units.
+        """
+        low, high = (np.broadcast_to(bound, self.continuous) for bound in (self.low, self.high))
+        finite = (abs(low) < UNBOUNDED) & (abs(high) < UNBOUNDED)
+        left, right = np.where(finite, low, -1), np.where(finite, high, 1)
+        return np.clip((left + right) / 2, low, high), (right - left) / 2, low, high
+
+    def action(self, continuous: Floats, choices: Floats) -> Any:
+        """The env's action for a policy's: always within the bounds. Spare values are padding."""
+        if self.kind == "Discrete":
+            return self.starts[0] + int(choices[0])
+        if self.kind == "Box":
+            middle, half, low, high = self.scale
+            values = np.minimum(np.maximum(middle + half * continuous[: len(half)], low), high)
+            values = values if self.dtype.startswith("float") else values.round()
+        else:
+            values = choices[: len(self.sizes)].astype(np.int64) + self.starts
+        return values.astype(self.dtype).reshape(self.shape)

@@ -1,0 +1,198 @@
+"""Losses, cells, statistics and schedules against values worked out on paper, or torch's own."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from support import configure
+from torch import distributions, tensor
+
+import mahrl
+from mahrl.context import Clock, Context
+from mahrl.learners import losses
+from mahrl.learners.descent import Adam, RMSprop
+from mahrl.learners.scaling import Moments
+from mahrl.networks.recurrent import Recurrent
+from mahrl.rollout.lockstep import roll_out
+from mahrl.schedule import Schedule
+
+
+@pytest.mark.parametrize(
+    ("descent", "reference"),
+    [(Adam, torch.optim.Adam), (RMSprop, lambda *given: torch.optim.RMSprop(*given, eps=1e-5))],
+)
+def test_descents_match_torchs(descent, reference):
+    ours, theirs = torch.ones(1, 5), torch.ones(1, 5, requires_grad=True)
+    descent, reference = descent(ours, most_norm=9), reference([theirs], 0.1)
+    for step in range(20):
+        theirs.grad = torch.linspace(-1, 2, 5)[None] * (step - 7)
+        descent.step(theirs.grad, 0.1)
+        torch.nn.utils.clip_grad_norm_(theirs, 9)
+        reference.step()
+    torch.testing.assert_close(ours, theirs.detach())
+
+
+def test_td3_targets():
+    action, normal = tensor([0.0, 0.0, 0.9]), tensor([1.0, -5.0, 1.0])
+    assert losses.smoothed_action(action, normal, 0.2, 0.4).tolist() == pytest.approx(
+        [0.2, -0.4, 1]
+    )
+    q = tensor([[4.0, 9.0], [6.0, 7.0]])
+    assert losses.clipped_double_q_target(tensor([1.0, 1.0]), tensor([0.5, 0.0]), q).tolist() == [
+        3,
+        1,
+    ]
+
+
+def test_the_actor_loss():
+    q, drive = tensor([[[1.0], [3.0]]]), tensor([[[1.0, 2.0], [0.0, -3.0]]])
+    assert losses.actor_loss(q, drive, 0.5).item() == (0.5 * 14 - 4) / 2
+
+
+@pytest.mark.parametrize(
+    ("reward", "discount", "expected"),
+    [
+        (0, 1, [0.5, 0.3, 0.2]),  # atoms that land on atoms keep their mass
+        (0.5, 0.5, [0.45, 0.5, 0.05]),  # to 0.5, 1.5 and 2.5
+        (3, 1, [0, 0.25, 0.75]),  # to 3, and twice past the end
+        (-9, 0, [1, 0, 0]),
+        (1, 0, [0.5, 0.5, 0]),
+    ],
+)
+def test_the_projected_target(reward, discount, expected):
+    given = tensor([[float(reward)]]), tensor([[float(discount)]]), tensor([[0.5, 0.3, 0.2]])
+    target = losses.projected_target(*given, tensor([0.0, 2.0, 4.0]))
+    assert target[0].tolist() == pytest.approx(expected)
+
+
+def test_advantages_stop_at_an_episodes_end():
+    errors, decay = tensor([[1.0, 2.0, 4.0, 8.0]]), tensor([[0.5, 0.0, 0.5, 0.5]])
+    assert losses.advantages(errors, decay).tolist() == [[2, 2, 8, 8]]
+
+
+def test_the_clipped_surrogate():
+    ratios, advantages = tensor([2.0, 2.0, 0.5, 0.5]), tensor([1.0, -1.0, 1.0, -1.0])
+    gains = losses.clipped_surrogate(ratios.log(), advantages, 0.2)
+    assert gains.tolist() == pytest.approx([1.2, -2, 0.5, -0.8])
+
+
+def test_masked_choices():
+    scores, choices = tensor([[1.0, 3, 9, 1, 1]]).log(), (slice(0, 3), slice(3, 5))
+    mask = tensor([[True, True, False, True, True]])
+    log_probability, entropy = losses.categorical_terms(scores, mask, tensor([[1, 3]]), choices)
+    assert log_probability.exp().item() == pytest.approx(0.75 * 0.5)
+    assert entropy.item() == pytest.approx(math.log(4) - 0.75 * math.log(3) + math.log(2))
+    assert losses.best_options(scores, mask, choices).tolist() == [[1, 3]]
+
+
+def test_gaussians_match_torchs():
+    mean, log_std, normal = tensor([[0.3, -1.0]]), tensor([[-0.5, 0.2]]), tensor([[1.0, -0.7]])
+    plain = distributions.Normal(mean, log_std.exp())
+    log_density, entropy = losses.gaussian_terms(mean, log_std, normal, tensor([1.0, 0.0]))
+    torch.testing.assert_close(
+        (log_density, entropy), (plain.log_prob(normal)[:, 0], plain.entropy()[:, 0])
+    )
+    action, log_density = losses.squashed_sample(mean, log_std, normal)
+    squashed = distributions.TransformedDistribution(plain, distributions.TanhTransform())
+    torch.testing.assert_close(log_density, squashed.log_prob(action).sum(1, keepdim=True))
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_cells_match_torchs(cell):
+    torch.manual_seed(0)
+    theirs = (torch.nn.GRUCell if cell == "gru" else torch.nn.LSTMCell)(2, 3).requires_grad_(False)
+    x, h, c = torch.randn(4, 2), torch.randn(4, 3), torch.randn(4, 3)
+    driven, fed_back = (
+        x @ theirs.weight_ih.T + theirs.bias_ih,
+        h @ theirs.weight_hh.T + theirs.bias_hh,
+    )
+    if cell == "gru":
+        state, expected = h, theirs(x, h)
+    else:
+        order = [0, 1, 2, 3, 4, 5, 9, 10, 11, 6, 7, 8]  # torch has the output gate last
+        driven, fed_back = driven[:, order], fed_back[:, order]
+        state, expected = torch.cat([h, c], 1), torch.cat(theirs(x, (h, c)), 1)
+    ours = Recurrent(cell, (2,), 3, 1).advance(driven.numpy(), fed_back.numpy(), state.numpy(), np)
+    np.testing.assert_allclose(ours, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("memory", ["none", "lstm"])
+def test_actors_sample_what_their_learners_think_they_do(memory):
+    """If they agree, a taken action's mean log probability is minus the mean entropy."""
+    method = {"id": "a2c", "envs": 16, "steps": 150, "memory": memory, "initial_std": 0.3}
+    domain = {"id": "toys:Crowd", "actions": ["discrete", "box", "multi"]}
+    config = configure({"domain": domain, "method": method, "budget": {"generations": 1}})
+    learners = config.method.optimizers(config.spec, Context(np.random.default_rng(0)))["learners"]
+    learners.stack.weights[:, :-2] += 0.15 * torch.tensor(
+        np.random.default_rng(1).normal(size=learners.stack.weights[:, :-2].shape)
+    )
+    job = config.method.plan().job(learners.ask(), 1, 0)
+    result = roll_out(job, config.method.policy(config.spec), config.domain.build())
+    steps = learners._steps(learners.streams(result))
+    log_probabilities, entropies, _ = learners.stack.evaluate(learners.stack.weights, steps)
+    for learner, acted in enumerate(steps.acted):
+        assert -log_probabilities[learner][acted].mean().item() == pytest.approx(
+            entropies[learner][acted].mean().item(), abs=0.08
+        )
+
+
+def test_running_moments_equal_those_of_all_the_counted_values():
+    rng, moments = np.random.default_rng(0), Moments(2, 3)
+    values, counted = rng.normal(50, 4, (2, 90, 3)), rng.random((2, 90)) < 0.7
+    for part in np.split(np.arange(90), [1, 30]):
+        moments.add(values[:, part], counted[:, part])
+    for group in range(2):
+        kept = values[group, counted[group]]
+        np.testing.assert_allclose(
+            moments.scaler()[:, group], [kept.mean(0), 1 / kept.std(0)], 1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("keys", "value"),
+    [
+        ({"kind": "linear", "temperature": 2}, 1),
+        ({"kind": "linear", "frames": 10, "floor": 0.25}, 0.25),
+        ({"kind": "log", "temperature": 2}, 2 * (1 - math.log(1.25)) ** 2),
+        ({"kind": "square"}, 2 * 0.75**2),
+        ({"kind": "power", "temperature": 3}, 2 * 0.75**3),
+        ({"kind": "annealing", "temperature": 3}, 6 / math.log(5)),
+        ({"kind": "geometric", "temperature": 0.5}, 0.25),
+        ({"kind": "geometric", "temperature": 0.5, "per": "episode"}, 1),
+    ],
+)
+def test_schedules(keys, value):
+    context = Context(None, clock=Clock(frames=25, generations=3, episodes=1, frame_horizon=100))
+    assert context.now(Schedule(start=2, **keys)) == pytest.approx(value)
+
+
+def test_a_schedule_keeps_the_horizon_it_started_with():
+    method = {"id": "dqn", "warmup": 0, "steps": 10, "epsilon": {"frames": None, "floor": 0}}
+    config = {
+        "workers": 0,
+        "domain": {"id": "toys:Pair"},
+        "method": method,
+        "budget": {"generations": 4},
+    }
+    run = mahrl.resume(mahrl.train(config, quiet=True).path, ["budget.generations=8"], quiet=True)
+    seen = [row["exploration/epsilon"] for row in run.metrics if "exploration/epsilon" in row]
+    assert seen == [0.75, 0.5, 0.25, 0, 0, 0, 0, 0]
+
+
+def test_schedules_merge_like_other_mappings_and_are_checked():
+    epsilon = configure("cartpole_dqn", "method.epsilon.floor=0.2").method.epsilon
+    assert (epsilon.start, epsilon.floor) == (1, 0.2)
+    rate = configure("cartpole_dqn", "method.rate=0.5", "method.rate.kind=square").method.rate
+    assert (rate.start, rate.kind) == (0.5, "square")
+    for overrides, message in [
+        (["method.epsilon=2"], "method.epsilon: should be less than or equal to 1"),
+        (["method.rate.knd=log"], "did you mean 'method.rate.kind'"),
+        (["method.rate.kind=geometric"], "method.rate.temperature: should be below 1"),
+        (
+            ["method.rate.kind=log", "budget={frames: null, seconds: 1}"],
+            "method.rate: its schedule",
+        ),
+    ]:
+        with pytest.raises(mahrl.InputError, match=message):
+            configure("cartpole_dqn", *overrides)
