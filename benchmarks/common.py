@@ -10,7 +10,10 @@ from pathlib import Path
 import psutil
 
 HERE = Path(__file__).parent
-PEERS = {"jaxmarl": ["jaxmarl==0.2.0"]}
+PEERS = {
+    "jaxmarl": ["jaxmarl==0.2.0"],
+    "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sbx-rl==0.28.0"],
+}
 
 
 def peer_python(name: str) -> Path:

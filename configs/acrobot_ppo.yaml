@@ -6,8 +6,8 @@ method:
   envs: 16
   steps: 128
   epochs: 6
+  entropy: {start: 0.01}
   rate: {start: 1e-3}
   normalise_observations: true
-  normalise_rewards: true
 budget:
   frames: 2e5

@@ -3,6 +3,12 @@ domain:
   id: gymnasium:CartPole-v1
 method:
   id: a2c
-  rate: {start: 7e-4}
+  envs: 16
+  steps: 16
+  gamma: 0.98
+  gae_lambda: 0.95
+  rate: {start: 1e-3}
+  normalise_observations: true
+  normalise_rewards: true
 budget:
   frames: 3e5

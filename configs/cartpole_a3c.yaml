@@ -3,6 +3,10 @@ domain:
   id: gymnasium:CartPole-v1
 method:
   id: a3c
-  rate: {start: 7e-4}
+  gamma: 0.98
+  gae_lambda: 0.95
+  rate: {start: 3e-4}
+  normalise_observations: true
+  normalise_rewards: true
 budget:
   frames: 3e5

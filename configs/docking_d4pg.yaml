@@ -5,14 +5,21 @@ method:
   id: d4pg
   envs: 16
   steps: 8
-  gamma: 0.95
+  gamma: 0.7
+  n_step: 1       # longer returns would carry the cost of exploration noise near the goal
+  lowest_return: -6
+  highest_return: 4
   noise: {start: 0.67, floor: 0.05}
-  lowest_return: -60
-  highest_return: 60
-  updates_per_frame: 0.04
-  buffer: 5e5
+  actor_rate: {start: 1e-3}
+  critic_rate: {start: 2e-3}
+  normalise_observations: true
+  batch: 128
+  updates_per_frame: 0.05
+  buffer: 3e5
   warmup: 1e4
 budget:
-  frames: 5e5
+  frames: 3e5
+validation:
+  episodes: 4
 test:
   domain: {motion: dynamics}

@@ -1,5 +1,7 @@
 """The `mahrl` command: a thin shell around the Python interface."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Iterator
@@ -142,4 +144,7 @@ def list_everything(as_json: AsJson = False) -> None:
 
 
 def main() -> None:
+    # Torch and numba make so many lasting objects that collecting them slows start-up and exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="mahrl")

@@ -56,8 +56,9 @@ class Job:
         An episode plays the same in any batch, so the cut changes no result.
         """
         teams, episodes = self.seeds.shape
-        if self.segment:
-            most_episodes = -(-episodes // workers)
+        if teams == 1:
+            fair_share = -(-episodes // workers)
+            most_episodes = fair_share if self.segment else min(fair_share, most_episodes)
         team_bytes = sum(array[0].nbytes for array in self.parameters.values() if len(array) > 1)
         most_teams = max(min(JOB_BYTES // max(team_bytes, 1), most_episodes // episodes), 1)
         if teams <= most_teams and episodes <= most_episodes:

@@ -15,7 +15,7 @@ class Scene:
     """A batch of episodes as their agents see them."""
 
     def __init__(self, spec: Spec) -> None:
-        self.spec = spec
+        self.spec, self._masks = spec, False  # most envs never give a mask
 
     def allocate(self, episodes: int) -> None:
         spec, shape = self.spec, (episodes, len(self.spec.agents))
@@ -39,7 +39,10 @@ class Scene:
             raise ValueError(f"the observation {error}") from None
         if spec.options:
             source = observation if "action_mask" in space.keys else info
-            self._mask_actions(self.action_mask[episode, agent], agent, source.get("action_mask"))
+            given = source.get("action_mask")
+            self._masks = self._masks or given is not None
+            if self._masks:
+                self._mask_actions(self.action_mask[episode, agent], agent, given)
         if self.skill_mask.shape[2]:
             self.skill_mask[episode, agent] = self._skill_flags(info.get("skill_mask"))
 

@@ -38,6 +38,11 @@ class Space:
         return math.prod(self.shape) if self.kind in ("Box", "MultiBinary") else sum(self.sizes)
 
     @cached_property
+    def _plain(self) -> tuple[int, ...] | None:
+        """The shape of an observation that needs only copying."""
+        return self.shape if self.kind == "Box" else None
+
+    @cached_property
     def continuous(self) -> int:
         return math.prod(self.shape) if self.kind == "Box" else 0
 
@@ -47,6 +52,13 @@ class Space:
 
     def flatten(self, value: Any, out: Floats) -> None:
         """Write an observation into `out` [width]. ValueError says how it does not fit."""
+        if (
+            type(value) is np.ndarray
+            and value.shape == out.shape == self._plain
+            and value.dtype.kind == "f"
+        ):
+            out[:] = value
+            return
         if self.kind in ("Dict", "Tuple"):
             at = 0
             for key, part in zip(self.keys, self.parts, strict=True):

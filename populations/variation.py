@@ -23,7 +23,7 @@ def vary(genomes: Floats, network: Dense, settings: SSNESettings, context: Conte
     sizes = (settings.mutated_share, now(settings.mutation_scale), now(settings.output_shift))
     mutation = (*sizes, noise, settings.clamp)
     chances = (now(settings.blend), now(settings.crossover), now(settings.mutation))
-    _vary(genomes, np.array(network.widths), chances, mutation, context.rng)
+    _vary(genomes, network.width_array, chances, mutation, context.rng)
 
 
 @kernel

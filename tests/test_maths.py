@@ -12,6 +12,7 @@ import mahrl
 from mahrl.context import Clock, Context
 from mahrl.learners import losses
 from mahrl.learners.descent import Adam, RMSprop
+from mahrl.learners.distribution import Gaussians, Softmaxes, forbidding
 from mahrl.learners.scaling import Moments
 from mahrl.networks.recurrent import Recurrent
 from mahrl.rollout.lockstep import roll_out
@@ -20,7 +21,10 @@ from mahrl.schedule import Schedule
 
 @pytest.mark.parametrize(
     ("descent", "reference"),
-    [(Adam, torch.optim.Adam), (RMSprop, lambda *given: torch.optim.RMSprop(*given, eps=1e-5))],
+    [
+        (Adam, torch.optim.Adam),
+        (RMSprop, lambda *given: torch.optim.Adam(*given, (0.0, 0.99), 1e-5)),
+    ],
 )
 def test_descents_match_torchs(descent, reference):
     ours, theirs = torch.ones(1, 5), torch.ones(1, 5, requires_grad=True)
@@ -68,31 +72,51 @@ def test_the_projected_target(reward, discount, expected):
 
 def test_advantages_stop_at_an_episodes_end():
     errors, decay = tensor([[1.0, 2.0, 4.0, 8.0]]), tensor([[0.5, 0.0, 0.5, 0.5]])
-    assert losses.advantages(errors, decay).tolist() == [[2, 2, 8, 8]]
+    assert losses.advantages(errors, decay, 4).tolist() == [[2, 2, 8, 8]]
 
 
-def test_the_clipped_surrogate():
-    ratios, advantages = tensor([2.0, 2.0, 0.5, 0.5]), tensor([1.0, -1.0, 1.0, -1.0])
-    gains = losses.clipped_surrogate(ratios.log(), advantages, 0.2)
-    assert gains.tolist() == pytest.approx([1.2, -2, 0.5, -0.8])
+def test_the_clipped_surrogates_slope_vanishes_once_the_ratio_has_gained_enough():
+    ratios, advantages = tensor([2.0, 2.0, 0.5, 0.5, 1.1]), tensor([1.0, -1.0, 1.0, -1.0, 2.0])
+    slopes = losses.clipped_surrogate_slope(ratios.log(), advantages, 0.2)
+    assert slopes.tolist() == pytest.approx([0, -2, 0.5, 0, 2.2])
 
 
 def test_masked_choices():
     scores, choices = tensor([[1.0, 3, 9, 1, 1]]).log(), (slice(0, 3), slice(3, 5))
     mask = tensor([[True, True, False, True, True]])
-    log_probability, entropy = losses.categorical_terms(scores, mask, tensor([[1, 3]]), choices)
-    assert log_probability.exp().item() == pytest.approx(0.75 * 0.5)
-    assert entropy.item() == pytest.approx(math.log(4) - 0.75 * math.log(3) + math.log(2))
+    softmaxes = Softmaxes((scores + forbidding(mask))[None], choices, tensor([[[1, 3]]]))
+    assert softmaxes.log_probability().exp().item() == pytest.approx(0.75 * 0.5)
+    assert softmaxes.entropy().item() == pytest.approx(
+        math.log(4) - 0.75 * math.log(3) + math.log(2)
+    )
     assert losses.best_options(scores, mask, choices).tolist() == [[1, 3]]
+
+
+def test_written_out_slopes_equal_autograds():
+    torch.manual_seed(0)
+    mean, log_std, scores = (
+        torch.randn(*shape, requires_grad=True) for shape in [(2, 5, 2), (2, 1, 2), (2, 5, 5)]
+    )
+    used, taken = tensor([[[1.0, 1.0]], [[1.0, 0.0]]]), torch.randint(2, (2, 5, 2)) + tensor([0, 3])
+    gaussians = Gaussians(mean, log_std, used, torch.randn(2, 5, 2))
+    masked = scores + forbidding(tensor([True, True, False, True, True]))
+    softmaxes = Softmaxes(masked, (slice(0, 3), slice(3, 5)), taken)
+    on_log, on_entropy = torch.randn(2, 2, 5, 1)
+    loss = sum(
+        (on_log * each.log_probability() + on_entropy * each.entropy()).sum()
+        for each in (gaussians, softmaxes)
+    )
+    on_mean, on_spread = gaussians.slopes(on_log, on_entropy)
+    ours = on_mean, on_spread[:, None], softmaxes.slopes(on_log, on_entropy)
+    torch.testing.assert_close(ours, torch.autograd.grad(loss, (mean, log_std, scores)))
 
 
 def test_gaussians_match_torchs():
     mean, log_std, normal = tensor([[0.3, -1.0]]), tensor([[-0.5, 0.2]]), tensor([[1.0, -0.7]])
     plain = distributions.Normal(mean, log_std.exp())
-    log_density, entropy = losses.gaussian_terms(mean, log_std, normal, tensor([1.0, 0.0]))
-    torch.testing.assert_close(
-        (log_density, entropy), (plain.log_prob(normal)[:, 0], plain.entropy()[:, 0])
-    )
+    ours = Gaussians(mean[None], log_std[None], tensor([[[1.0, 0.0]]]), normal[None])
+    assert ours.log_probability().item() == pytest.approx(plain.log_prob(normal)[0, 0].item())
+    assert ours.entropy().item() == pytest.approx(plain.entropy()[0, 0].item())
     action, log_density = losses.squashed_sample(mean, log_std, normal)
     squashed = distributions.TransformedDistribution(plain, distributions.TanhTransform())
     torch.testing.assert_close(log_density, squashed.log_prob(action).sum(1, keepdim=True))
@@ -129,8 +153,9 @@ def test_actors_sample_what_their_learners_think_they_do(memory):
     )
     job = config.method.plan().job(learners.ask(), 1, 0)
     result = roll_out(job, config.method.policy(config.spec), config.domain.build())
-    steps = learners._steps(learners.streams(result))
-    log_probabilities, entropies, _ = learners.stack.evaluate(learners.stack.weights, steps)
+    steps = learners.steps(learners.streams(result))
+    seen = learners.stack.evaluate(learners.stack.weights, steps, 150)
+    log_probabilities, entropies = seen.log_probabilities(), seen.entropies()
     for learner, acted in enumerate(steps.acted):
         assert -log_probabilities[learner][acted].mean().item() == pytest.approx(
             entropies[learner][acted].mean().item(), abs=0.08

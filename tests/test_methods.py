@@ -20,7 +20,7 @@ QUICK = {
     "ddpg": CRITICS,
     "td3": CRITICS,
     "sac": CRITICS | {"temperature": 1e-3, "temperature_rate": 0},
-    "d4pg": CRITICS | {"lowest_return": -20, "highest_return": 20},
+    "d4pg": CRITICS | {"lowest_return": -8, "highest_return": 12, "noise": 0.3},
     "ccea": {"population": 12, "episodes": 2},
     "hierarchical": {"population": 6, "episodes": 2, "skills": {"first_updates": 4, "batch": 8}},
     "random": {"episodes": 5},

@@ -84,3 +84,5 @@ def test_the_kernels_give_plain_torchs_values_and_gradients(widths, rows, stacks
         outputs = forward(network, weights, inputs)
         found.append((outputs, *torch.autograd.grad(outputs, (weights, inputs), slope)))
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+    outputs, pull = autograd.pullback(network, weights.detach(), inputs.detach())
+    torch.testing.assert_close((outputs, pull(slope)), found[0][:2])

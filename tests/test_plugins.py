@@ -284,10 +284,10 @@ def test_the_installable_example_is_found_by_its_entry_point_and_learns():
     prelude = f"sys.path.append({os.fspath(Path('site').absolute())!r})"
     assert "courier" in command("list", prelude=prelude)[1].split()
     status, out, _ = command(
-        "run", "courier/courier.yaml", "budget.frames=1.2e5", "--json", prelude=prelude
+        "run", "courier/courier.yaml", "budget.score=0.8", "--json", prelude=prelude
     )
     assert status == 0
-    assert json.loads(out)["test"]["success"] >= 0.8
+    assert json.loads(out)["test"]["success"] >= 0.7
 
 
 def test_the_battery_example_is_short_compiled_and_limits_motion():

@@ -16,7 +16,7 @@ class Courier(ParallelEnv):
         self.metadata = {"name": "courier"}
         self.possible_agents = [f"courier_{i}" for i in range(couriers)]
         self.max_cycles = steps
-        # The ways to the parcel and to the depot, then whether the parcel is lifted.
+        # The ways to the parcel and to the depot, then 1 if the parcel is lifted, else -1.
         self._observation_space, self._action_space = Box(-1, 1, (5,)), Box(-1, 1, (2,))
 
     def observation_space(self, agent):
@@ -66,6 +66,6 @@ class Courier(ParallelEnv):
         return np.sqrt(np.square(self._ways()).sum(axis=2))
 
     def _observe(self):
-        rows = np.full((len(self.agents), 5), self.lifted, np.float32)
+        rows = np.full((len(self.agents), 5), 1 if self.lifted else -1, np.float32)
         rows[:, :4] = self._ways().reshape(-1, 4)
         return dict(zip(self.agents, rows, strict=True))

@@ -5,7 +5,11 @@ method:
   population: 20
   episodes: 5
   kin: 0.5
+  skills:
+    # Generations here are small, so spread the updates over many of them.
+    first_updates: 100
+    updates_per_frame: 0.03
 budget:
-  frames: 3e5
+  frames: 2e5
 validation:
   episodes: 50

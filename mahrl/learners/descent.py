@@ -1,7 +1,6 @@
 """Gradient steps on stacked flat weights. (The first `torch.optim` optimizer costs seconds.)"""
 
 import math
-from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
@@ -9,8 +8,10 @@ from torch import Tensor
 from mahrl.arrays import State
 
 
-class Descent(ABC):
+class Adam:
     """weights [learners, size]. Each learner's gradient is clipped to `most_norm` on its own."""
+
+    MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 
     def __init__(self, weights: Tensor, most_norm: float | None = None) -> None:
         self.weights, self._most_norm = weights.detach(), most_norm
@@ -22,10 +23,12 @@ class Descent(ABC):
             norms = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
             gradient = gradient / norms.div_(self._most_norm).clamp_(min=1)
         self.steps += 1
-        self._move(gradient, rate)
-
-    @abstractmethod
-    def _move(self, gradient: Tensor, rate: float) -> None: ...
+        self.mean.lerp_(gradient, 1 - self.MEAN_DECAY)
+        self.square.lerp_(gradient * gradient, 1 - self.SQUARE_DECAY)
+        correction = math.sqrt(1 - self.SQUARE_DECAY**self.steps)
+        rate *= correction / (1 - self.MEAN_DECAY**self.steps)
+        spread = self.square.sqrt().add_(self.EPSILON * correction)
+        self.weights.addcdiv_(self.mean, spread, value=-rate)
 
     def state(self) -> State:
         mean, square = self.mean.numpy(force=True), self.square.numpy(force=True)
@@ -37,21 +40,7 @@ class Descent(ABC):
         self.steps = state["steps"]
 
 
-class Adam(Descent):
-    MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
+class RMSprop(Adam):
+    """Adam with no momentum. It keeps the correction, or its first steps would be tenfold."""
 
-    def _move(self, gradient: Tensor, rate: float) -> None:
-        self.mean.lerp_(gradient, 1 - self.MEAN_DECAY)
-        self.square.lerp_(gradient * gradient, 1 - self.SQUARE_DECAY)
-        correction = math.sqrt(1 - self.SQUARE_DECAY**self.steps)
-        rate *= correction / (1 - self.MEAN_DECAY**self.steps)
-        spread = self.square.sqrt().add_(self.EPSILON * correction)
-        self.weights.addcdiv_(self.mean, spread, value=-rate)
-
-
-class RMSprop(Descent):
-    SQUARE_DECAY, EPSILON = 0.99, 1e-5
-
-    def _move(self, gradient: Tensor, rate: float) -> None:
-        self.square.lerp_(gradient * gradient, 1 - self.SQUARE_DECAY)
-        self.weights.addcdiv_(gradient, self.square.sqrt().add_(self.EPSILON), value=-rate)
+    MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.0, 0.99, 1e-5

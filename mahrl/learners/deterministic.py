@@ -7,7 +7,7 @@ from torch import Tensor
 from mahrl.arrays import Array, Parameters
 from mahrl.context import Context
 from mahrl.learners import losses
-from mahrl.learners.learner import Batch, Learner, Report, critique
+from mahrl.learners.learner import Batch, Learner, Report, critique, critique_to_learn
 from mahrl.learners.settings import D4PGSettings, DDPGSettings, TD3Settings
 from mahrl.networks.autograd import forward
 
@@ -38,11 +38,9 @@ class DDPG(Learner):
         following = critique(
             self._critic, self._target_critics, batch.next_observations, next_action
         )
-        critics = self._critics.detach().requires_grad_()
-        outputs = critique(self._critic, critics, batch.observations, batch.actions)
-        report, slope = self._judge(outputs.detach(), following, batch)
-        [gradient] = torch.autograd.grad(outputs, critics, slope * batch.weights)
-        self.descents["critics"].step(gradient, now(settings.critic_rate))
+        outputs, pull = critique_to_learn(self._critic, self._critics, batch)
+        report, slope = self._judge(outputs, following, batch)
+        self.descents["critics"].step(pull(slope * batch.weights), now(settings.critic_rate))
 
         if self.descents["critics"].steps % self.actor_every == 0:
             actors, first_critics = (

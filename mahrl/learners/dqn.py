@@ -9,7 +9,7 @@ from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.learner import Batch, Learner, Report
 from mahrl.learners.settings import DQNSettings
-from mahrl.networks.autograd import forward
+from mahrl.networks.autograd import forward, pullback
 
 
 class DQN(Learner):
@@ -38,15 +38,17 @@ class DQN(Learner):
             picker = forward(self._network, self._weights, batch.next_observations)
         next_value = _sum_at(next_q, losses.best_options(picker, batch.next_mask, self._choices))
 
-        weights = self._weights.detach().requires_grad_()
+        values, pull = pullback(self._network, self._weights, batch.observations)
         taken = batch.actions.long() + self._first_options
-        q = _sum_at(forward(self._network, weights, batch.observations), taken)
-        errors = q.detach() - torch.addcmul(batch.rewards, batch.discounts, next_value)
-        [gradient] = torch.autograd.grad(q, weights, 2 * errors * batch.weights)
-        descent.step(gradient, self._context.now(settings.rate))
+        q = _sum_at(values, taken)
+        errors = q - torch.addcmul(batch.rewards, batch.discounts, next_value)
+        slope = torch.zeros_like(values).scatter_(
+            2, taken, (2 * errors * batch.weights).expand_as(taken)
+        )
+        descent.step(pull(slope), self._context.now(settings.rate))
         if descent.steps % settings.target_every == 0:
             self._targets.copy_(self._weights)
-        return Report(q.detach()[None], errors[None])
+        return Report(q[None], errors[None])
 
 
 def _sum_at(values: Tensor, places: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """A stack of independent learners that are updated as one, from batches of transitions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from torch import Tensor
 from mahrl.arrays import Array, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.errors import RunError
-from mahrl.learners.descent import Adam, Descent
-from mahrl.networks.autograd import forward
+from mahrl.learners.descent import Adam
+from mahrl.networks.autograd import forward, pullback
 from mahrl.networks.dense import Dense
 
 ROWS_AT_ONCE = 16_384  # sampled together, to spread the cost of sampling over several updates
@@ -43,7 +44,7 @@ class Stack:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.tensors: dict[str, Tensor] = {}
-        self.descents: dict[str, Descent] = {}
+        self.descents: dict[str, Adam] = {}
 
     def _own(self, name: str, weights: Floats | Tensor) -> Tensor:
         self.tensors[name] = torch.as_tensor(weights, device=self._context.device).clone()
@@ -118,6 +119,14 @@ def critique(critic: Dense, weights: Tensor, observations: Tensor, actions: Tens
     """[critics of each learner, learners, rows, outputs]. All first critics lead in `weights`."""
     values = forward(critic, weights, torch.cat([observations, actions], dim=2))
     return values.view(-1, *actions.shape[:2], values.shape[2])
+
+
+def critique_to_learn(
+    critic: Dense, weights: Tensor, batch: Batch
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """`critique` of the batch's own actions, with its pullback."""
+    values, pull = pullback(critic, weights, torch.cat([batch.observations, batch.actions], dim=2))
+    return values.view(-1, *batch.actions.shape[:2], values.shape[2]), pull
 
 
 def as_batches(arrays: tuple[Array, ...], device: str) -> list[Batch]:

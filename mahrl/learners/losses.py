@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-_FORBIDDEN = -1e9  # a masked score: finite, so that its zero probability gives no NaN
 
 
 def smoothed_action(action: Tensor, normal: Tensor, scale: float, limit: float) -> Tensor:
@@ -57,42 +56,22 @@ def best_options(scores: Tensor, mask: Tensor, choices: Sequence[slice]) -> Tens
     return torch.stack([scores[..., each].argmax(dim=-1) + each.start for each in choices], dim=-1)
 
 
-def categorical_terms(
-    scores: Tensor, mask: Tensor, taken: Tensor, choices: Sequence[slice]
-) -> tuple[Tensor, Tensor]:
-    """Log probability and entropy [...] of a softmax for each choice.
+def clipped_surrogate_slope(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """The slope of PPO's objective against each row's log probability.
 
-    scores and mask [..., options]; taken [..., choices], places in `scores`.
+    The objective is min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage).
     """
-    scores = torch.where(mask, scores, _FORBIDDEN)
-    if len(choices) == 1:
-        logs = scores.log_softmax(dim=-1)
-    else:
-        logs = torch.cat([scores[..., each].log_softmax(dim=-1) for each in choices], dim=-1)
-    return logs.gather(-1, taken).sum(dim=-1), -(logs.exp() * logs).sum(dim=-1)
-
-
-def gaussian_terms(
-    mean: Tensor, log_std: Tensor, taken: Tensor, used: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Log density and entropy [...] of independent Gaussians, over the values where `used` is 1."""
-    log_density = -0.5 * ((taken - mean) * (-log_std).exp()).square() - (log_std + _LOG_SQRT_2PI)
-    return (log_density * used).sum(dim=-1), ((log_std + 0.5 + _LOG_SQRT_2PI) * used).sum(dim=-1)
-
-
-def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """PPO's objective for each row."""
     ratio = log_ratio.exp()
-    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+    gain = ratio * advantage
+    return torch.where(gain <= ratio.clamp_(1 - clip, 1 + clip).mul_(advantage), gain, 0)
 
 
-def advantages(errors: Tensor, decay: Tensor) -> Tensor:
-    """Generalised advantages [learners, steps, ...] from TD errors of that shape.
+def advantages(errors: Tensor, decay: Tensor, length: int) -> Tensor:
+    """Generalised advantages from TD errors [learners, length * streams, ...], step after step.
 
     `decay` is gamma times lambda, or 0 where an agent's episode ended.
     """
-    steps, running = [], torch.zeros_like(errors[:, 0])
-    for error, weight in zip(errors.unbind(1)[::-1], decay.unbind(1)[::-1], strict=True):
-        running = torch.addcmul(error, weight, running)
-        steps.append(running)
-    return torch.stack(steps[::-1], dim=1)
+    steps = list(errors.chunk(length, dim=1))
+    for step, weight in reversed(list(enumerate(decay.chunk(length, dim=1)[:-1]))):
+        steps[step] = torch.addcmul(steps[step], weight, steps[step + 1])
+    return torch.cat(steps, dim=1)

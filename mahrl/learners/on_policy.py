@@ -6,20 +6,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Parameters
+from mahrl.arrays import Array, Parameters
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners import losses
-from mahrl.learners.actor_critic import ActorCritic, Steps
+from mahrl.learners.actor_critic import ActorCritic, Evaluation, Steps
 from mahrl.learners.agents import AgentLearners
-from mahrl.learners.descent import Adam, Descent, RMSprop
+from mahrl.learners.descent import Adam, RMSprop
+from mahrl.learners.distribution import forbidding
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import A3CSettings, OnPolicySettings, PPOSettings
 from mahrl.spec import Spec
 
+NOISE_FLOOR = 1e-3  # as a share of the returns' size
+LEVEL_FRAMES = 10_000  # about how many the level of the values is averaged over
+
 
 class Targets(NamedTuple):
-    """Each is [learners, steps, streams], under the policy that played."""
+    """Each is [learners, rows, 1], under the policy that played."""
 
     advantages: Tensor
     returns: Tensor
@@ -30,7 +34,7 @@ class A2C(AgentLearners):
     """One RMSprop step on all environments' segments together."""
 
     stack: ActorCritic
-    descent: type[Descent] = RMSprop
+    descent: type[Adam] = RMSprop
 
     def __init__(
         self,
@@ -47,65 +51,73 @@ class A2C(AgentLearners):
         return self.stack.parameters()
 
     def tell(self, result: Result) -> None:
-        settings, streams, tensor = self.settings, self.streams(result), self._tensor
-        steps = self._steps(streams)
-        next_inputs = tensor(self.inputs(streams["next_observations"], streams["next_times"]))
-        log_probabilities, entropies, values = self.stack.evaluate(self.stack.weights, steps)
+        settings, streams, rows, stack = self.settings, self.streams(result), self._rows, self.stack
+        steps, length = self.steps(streams), settings.steps
+        seen = stack.evaluate(stack.weights, steps, length)
+        values, log_probabilities = seen.values, seen.log_probabilities()
+        next_inputs = rows(self.inputs(streams["next_observations"], streams["next_times"]))
 
-        discounts = tensor(np.float32(settings.gamma) * ~streams["terminated"])
-        rewards = tensor(self.scaled(streams["rewards"]).astype(np.float32))
-        errors = (
-            rewards + discounts * self.stack.next_values(steps, next_inputs) - values
-        ) * steps.acted
-        decay = discounts * tensor(np.float32(settings.gae_lambda) * ~streams["truncated"])
-        advantages = losses.advantages(errors, decay * steps.acted)
-        self._improve(steps, Targets(advantages, advantages + values, log_probabilities), result)
+        discounts = np.float32(settings.gamma) * ~streams["terminated"]
+        decay = (
+            discounts * (streams["acted"] & ~streams["truncated"]) * np.float32(settings.gae_lambda)
+        )
+        rewards = rows(self.scaled(streams["rewards"]).astype(np.float32))
+        following = stack.next_values(steps, length, next_inputs)
+        errors, leaks = (
+            torch.addcmul(rewards, rows(discounts), following) - values,
+            rows(1 - discounts),
+        )
 
         shares = _shares(steps.acted)
-        columns = {"value": values, "loss": advantages.square(), "entropy": entropies}
-        means = {
-            name: (column * shares).sum(dim=(1, 2)).tolist() for name, column in columns.items()
-        }
-        self.stack.check(self.groups.names, means["loss"], "learner", "method")
-        self._figures = [
-            dict(zip(means, row, strict=True)) for row in zip(*means.values(), strict=True)
+        pace = max(1 / (self.context.clock.generations + 1), min(result.frames / LEVEL_FRAMES, 0.5))
+        shift = stack.level((errors * shares).sum(dim=1), (leaks * shares).sum(dim=1), pace)[
+            :, None
         ]
+        values, errors = values + shift, (errors - leaks * shift) * steps.acted
+        advantages = losses.advantages(errors, rows(decay), length)
+        self._improve(steps, Targets(advantages, advantages + values, log_probabilities), result)
 
-    def _steps(self, streams: Table) -> Steps:
-        split, actions = self.spec.continuous, streams["actions"]
+        columns = torch.cat([values, advantages.square(), seen.entropies()], dim=2)
+        means = (columns * shares).sum(dim=1).tolist()
+        self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
+        stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
+
+    def steps(self, streams: Table) -> Steps:
+        split, actions, rows = self.spec.continuous, streams["actions"], self._rows
         first_options = np.array([choice.start for choice in self.spec.choices], np.int64)
-        arrays = (
-            self.inputs(streams["observations"], streams["next_times"] - 1),
-            actions[..., :split],
-            actions[..., split:].astype(np.int64) + first_options,
-            streams["action_mask"],
-            streams["acted"],
-            streams["next_times"] == 1,
-            streams["memory"][:, :1] if "memory" in streams else actions[..., :0],
+        return Steps(
+            rows(self.inputs(streams["observations"], streams["next_times"] - 1)),
+            rows(actions[..., :split]),
+            rows(actions[..., split:].astype(np.int64) + first_options),
+            forbidding(rows(streams["action_mask"])),
+            rows(streams["acted"]),
+            rows(streams["next_times"] == 1),
+            rows(streams.get("memory", actions[..., :0])),
         )
-        return Steps(*map(self._tensor, arrays))
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.context.device)
+    def _rows(self, column: Array) -> Tensor:
+        """[learners, rows, *] from [learners, steps, streams, ...]."""
+        learners, steps, streams, *rest = column.shape
+        flat = column.reshape(learners, steps * streams, *(rest or [1]))
+        return torch.from_numpy(flat).to(self.context.device)
 
     def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
-        self._apply(self._gradient(self.stack.weights, steps, targets))
+        self._apply(self._gradient(self.stack.weights, steps, targets, _shares(steps.acted)))
 
-    def _gradient(self, weights: Tensor, steps: Steps, targets: Targets) -> Tensor:
-        weights, shares = weights.detach().requires_grad_(), _shares(steps.acted)
-        log_probabilities, entropies, values = self.stack.evaluate(weights, steps)
-        gain = self._objective(log_probabilities, targets, shares)
-        if bonus := self.context.now(self.settings.entropy):
-            gain = gain + bonus * entropies
-        misses = values.detach() - targets.returns
-        slopes = -shares, 2 * self.settings.value_weight * misses * shares
-        return torch.autograd.grad((gain, values), weights, slopes)[0]
+    def _gradient(self, weights: Tensor, steps: Steps, targets: Targets, shares: Tensor) -> Tensor:
+        """Of the loss: squared value errors, less the policy's objective and the entropy bonus."""
+        settings, bonus = self.settings, self.context.now(self.settings.entropy)
+        seen = self.stack.evaluate(weights, steps, settings.steps)
+        on_values = (seen.values - targets.returns).mul_(shares).mul_(2 * settings.value_weight)
+        on_log = (self._slope(seen, targets) * shares).neg_()
+        return seen.gradient(on_values, on_log, -bonus * shares if bonus else None)
 
-    def _objective(self, log_probabilities: Tensor, targets: Targets, shares: Tensor) -> Tensor:
-        return log_probabilities * targets.advantages
+    def _slope(self, seen: Evaluation, targets: Targets) -> Tensor:
+        """Of the policy's objective, against each row's log probability."""
+        return targets.advantages
 
-    def _apply(self, gradient: Tensor) -> None:
-        self.stack.descents["weights"].step(gradient, self.context.now(self.settings.rate))
+    def _apply(self, direction: Tensor) -> None:
+        self.stack.descents["weights"].step(direction, self.context.now(self.settings.rate))
 
 
 class A3C(A2C):
@@ -117,20 +129,23 @@ class A3C(A2C):
     settings: A3CSettings
 
     def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
-        actors, weights = self.settings.envs, self.stack.weights
+        actors, length, weights = self.settings.envs, self.settings.steps, self.stack.weights
 
         def by_actor(column: Tensor) -> Tensor:
-            """[actors * learners, steps, an actor's streams, ...]"""
-            return torch.cat(column.chunk(actors, dim=2))
+            """[actors * learners, an actor's rows, *]"""
+            learners, rows, width = column.shape
+            apart = column.reshape(learners, length, actors, rows // (length * actors), width)
+            return apart.movedim(2, 0).flatten(0, 1).flatten(1, 2)
 
-        apart = Steps(*map(by_actor, steps)), Targets(*map(by_actor, targets))
-        gradients = self._gradient(weights.repeat(actors, 1), *apart).split(len(weights))
+        steps, targets = Steps(*map(by_actor, steps)), Targets(*map(by_actor, targets))
+        gradients = self._gradient(weights.repeat(actors, 1), steps, targets, _shares(steps.acted))
         order = np.arange(actors)
         if self.settings.order == "arrival":
             times, counts = zip(*result.arrivals, strict=True)
             order = np.repeat(times, counts).argsort(kind="stable")
+        each_actors = gradients.chunk(actors)
         for actor in order.tolist():
-            self._apply(gradients[actor])
+            self._apply(each_actors[actor])
 
 
 class PPO(A2C):
@@ -140,30 +155,45 @@ class PPO(A2C):
     descent = Adam
 
     def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
-        if self.settings.memory == "none":  # every step can be a stream of its own
-            steps = Steps(*(column.flatten(1, 2)[:, None] for column in steps))
-            targets = Targets(*(column.flatten(1, 2)[:, None] for column in targets))
-        length, streams = steps.acted.shape[1:]
-        batches = -(-streams // max(self.settings.batch // length, 1))
-        for _ in range(self.settings.epochs):
-            if batches == 1:
-                super()._improve(steps, targets, result)
-                continue
-            for chosen in self._tensor(self.context.rng.permutation(streams)).tensor_split(batches):
-                some_steps = Steps(*(column.index_select(2, chosen) for column in steps))
-                some_targets = Targets(*(column.index_select(2, chosen) for column in targets))
-                super()._improve(some_steps, some_targets, result)
+        settings, rows = self.settings, steps.acted.shape[1]
+        length = 1 if settings.memory == "none" else settings.steps  # of what must stay together
+        streams = rows // length
+        count = -(-streams // max(settings.batch // length, 1))
+        batches = [_standardised(steps, targets)]
+        for _ in range(settings.epochs):
+            if count > 1:
+                shuffled = (
+                    self.context.rng.permutation(streams) + streams * np.arange(length)[:, None]
+                )
+                batches = [
+                    _standardised(*self._some(steps, targets, part.ravel()))
+                    for part in np.array_split(shuffled, count, axis=1)
+                ]
+            for batch in batches:
+                self._apply(self._gradient(self.stack.weights, *batch))
 
-    def _objective(self, log_probabilities: Tensor, targets: Targets, shares: Tensor) -> Tensor:
-        centred = targets.advantages - (targets.advantages * shares).sum(dim=(1, 2), keepdim=True)
-        spread = (centred.square() * shares).sum(dim=(1, 2), keepdim=True).sqrt_().add_(1e-8)
-        # Where no agent acted the ratio means nothing, and could overflow.
-        log_ratio = (log_probabilities - targets.log_probabilities) * (shares > 0)
-        return losses.clipped_surrogate(
-            log_ratio, centred / spread, self.context.now(self.settings.clip)
-        )
+    def _some(self, steps: Steps, targets: Targets, rows: Array) -> tuple[Steps, Targets]:
+        chosen = torch.from_numpy(rows).to(self.context.device)
+        some_steps = Steps(*(column.index_select(1, chosen) for column in steps))
+        return some_steps, Targets(*(column.index_select(1, chosen) for column in targets))
+
+    def _slope(self, seen: Evaluation, targets: Targets) -> Tensor:
+        # The limit keeps the ratio finite in rows where no agent acted, and no other gets near it.
+        log_ratio = (seen.log_probabilities() - targets.log_probabilities).clamp_(max=50)
+        clip = self.context.now(self.settings.clip)
+        return losses.clipped_surrogate_slope(log_ratio, targets.advantages, clip)
 
 
 def _shares(acted: Tensor) -> Tensor:
     """Each row's weight in its learner's mean."""
-    return acted / acted.sum(dim=(1, 2), keepdim=True).clamp_(min=1)
+    return acted / acted.sum(dim=1, keepdim=True).clamp_(min=1)
+
+
+def _standardised(steps: Steps, targets: Targets) -> tuple[Steps, Targets, Tensor]:
+    """A batch whose advantages have mean 0 and deviation 1 for each learner, with its shares."""
+    shares = _shares(steps.acted)
+    centred = targets.advantages - (targets.advantages * shares).sum(dim=1, keepdim=True)
+    spread = (centred.square() * shares).sum(dim=1, keepdim=True).sqrt_().add_(1e-8)
+    # Before any reward differs, advantages are rounding noise, which must not be blown up.
+    spread += NOISE_FLOOR * (targets.returns.abs() * shares).sum(dim=1, keepdim=True)
+    return steps, targets._replace(advantages=centred / spread), shares

@@ -8,7 +8,7 @@ from torch import Tensor
 from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.descent import Adam
-from mahrl.learners.learner import Batch, Learner, Report, critique
+from mahrl.learners.learner import Batch, Learner, Report, critique, critique_to_learn
 from mahrl.learners.settings import SACSettings
 from mahrl.networks.autograd import forward
 from mahrl.policies.actors import LOG_STD_RANGE
@@ -37,11 +37,9 @@ class SAC(Learner):
         next_action, next_log = self._sample(self._actors, batch.next_observations, next_normal)
         next_q = critique(self._critic, self._target_critics, batch.next_observations, next_action)
         soft_q = next_q - temperature * next_log
-        critics = self._critics.detach().requires_grad_()
-        q = critique(self._critic, critics, batch.observations, batch.actions)
-        errors = q.detach() - losses.clipped_double_q_target(batch.rewards, batch.discounts, soft_q)
-        [gradient] = torch.autograd.grad(q, critics, 2 * errors * batch.weights)
-        self.descents["critics"].step(gradient, now(settings.critic_rate))
+        q, pull = critique_to_learn(self._critic, self._critics, batch)
+        errors = q - losses.clipped_double_q_target(batch.rewards, batch.discounts, soft_q)
+        self.descents["critics"].step(pull(2 * errors * batch.weights), now(settings.critic_rate))
 
         actors = self._actors.detach().requires_grad_()
         action, log_density = self._sample(actors, batch.observations, normal)
@@ -52,7 +50,7 @@ class SAC(Learner):
         surplus = -log_density.detach().mean(dim=1) - self._target_entropy
         self.descents["log_temperature"].step(surplus, now(settings.temperature_rate))
         self._target_critics.lerp_(self._critics, settings.tau)
-        return Report(q.detach(), errors)
+        return Report(q, errors)
 
     def _sample(
         self, actors: Tensor, observations: Tensor, normal: Tensor

@@ -55,7 +55,7 @@ class OnPolicySettings(AgentLearnerSettings):
     gae_lambda: Share = key(1.0, "Lambda of the generalised advantage; 1 gives n-step returns.")
     entropy: Rate = key(0.01, "The weight of the entropy bonus.")
     value_weight: Amount = key(0.5, "The weight of the value's squared error.")
-    gradient_norm: Positive | None = key(0.5, "A learner's gradient is clipped to this length.")
+    gradient_norm: Positive | None = key(None, "A learner's gradient is clipped to this length.")
     initial_std: Positive = key(1.0, "The first deviation of continuous actions, in half-ranges.")
     memory: Literal["none", "gru", "lstm"] = key(
         "none",
@@ -76,6 +76,7 @@ class PPOSettings(OnPolicySettings):
     rate: Rate = changed(OnPolicySettings, "rate", 5e-4)
     gae_lambda: Share = changed(OnPolicySettings, "gae_lambda", 0.95)
     entropy: Rate = changed(OnPolicySettings, "entropy", 0.0)
+    gradient_norm: Positive | None = changed(OnPolicySettings, "gradient_norm", 0.5)
     epochs: Count = key(10, "Passes over each generation's frames.")
     batch: Count = key(256, "A learner's rows in each update; with memory, in whole segments.")
     clip: Rate = key(0.2, "How far the ratio of new to old probability may move from 1.")

@@ -1,5 +1,6 @@
 """Stacked dense networks for torch: our kernels on the CPU, torch's own products elsewhere."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,43 @@ def forward(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
     """
     if not weights.is_cpu:
         return forward_in_torch(network, weights, inputs)
-    widths, inputs = np.array(network.widths), inputs.contiguous()
+    widths, inputs = network.width_array, inputs.contiguous()
+    if not (weights.requires_grad or inputs.requires_grad):
+        return torch.from_numpy(forward_stacked(weights.numpy(), widths, inputs.numpy())[0])
     outputs: Tensor = _Kernels.apply(weights, inputs, widths)  # type: ignore[no-untyped-call]
     return outputs
+
+
+def pullback(
+    network: Dense, weights: Tensor, inputs: Tensor
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """`forward`'s outputs, and a function from a loss's slope on them to the weights' gradient.
+
+    On the CPU this spares autograd's bookkeeping.
+    """
+    if not weights.is_cpu:
+        return pullback_in_torch(lambda leaf: forward_in_torch(network, leaf, inputs), weights)
+    arrays = np.ascontiguousarray(weights.numpy()), network.width_array
+    outputs, traces = forward_stacked(*arrays, inputs.contiguous().numpy())
+
+    def pull(slope: Tensor) -> Tensor:
+        above = slope.contiguous().numpy().reshape(outputs.shape)
+        return torch.from_numpy(backward_stacked(*arrays, traces, above, True, False)[0])
+
+    return torch.from_numpy(outputs), pull
+
+
+def pullback_in_torch(
+    function: Callable[[Tensor], Tensor], weights: Tensor
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    leaf = weights.detach().requires_grad_()
+    outputs = function(leaf)
+
+    def pull(slope: Tensor) -> Tensor:
+        # Handing the slope to autograd would make it import sympy, which takes most of a second.
+        return torch.autograd.grad((outputs * slope.reshape(outputs.shape)).sum(), leaf)[0]
+
+    return outputs.detach(), pull
 
 
 def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:

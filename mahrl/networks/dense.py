@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mahrl.arrays import Floats
+from mahrl.arrays import Floats, Ints
 
 Weights = TypeVar("Weights", bound=Any)  # a numpy array or a torch tensor
 
@@ -21,6 +21,11 @@ class Dense:
 
     widths: tuple[int, ...]  # inputs, hidden layers, outputs
     layer_norm: bool = False  # standardise each hidden layer before its ReLU
+
+    @cached_property
+    def width_array(self) -> Ints:
+        """`widths` as kernels take it."""
+        return np.array(self.widths)
 
     @cached_property
     def layer_sizes(self) -> tuple[int, ...]:

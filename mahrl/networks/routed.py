@@ -20,7 +20,7 @@ class Routed:
         if weights.shape != (len(first_input), network.size):
             raise ValueError(f"weights of shape {weights.shape} do not fit {network}")
         self.routes = routes
-        widths, weights = np.array(network.widths), np.ascontiguousarray(weights, np.float32)
+        widths, weights = network.width_array, np.ascontiguousarray(weights, np.float32)
         self._fixed = (weights, widths, network.layer_norm, squash, first_input, routes)
 
     @classmethod

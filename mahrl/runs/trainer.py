@@ -39,6 +39,7 @@ class Trainer:
         self._run, self._loop, self._reporter = run, loop, reporter
         self._config = loop.config
         self._test_due, self._started = 0, time.monotonic()
+        self._tested: tuple[tuple[int, int], Result] | None = None
         if checkpoint:
             loop.load(checkpoint["loop"])
             self._test_due = checkpoint["test_due"]
@@ -113,8 +114,11 @@ class Trainer:
         """Score the kept team on held-out episodes, and store it under the present frame."""
         config, loop, frames = self._config, self._loop, self._loop.counters.frames
         start = time.perf_counter()
-        seeds = episode_seeds(config.seed, "test", 0, episodes)
-        result = loop.play(Job.greedy(loop.kept, seeds, "test"))
+        subject = (loop.counters.kept_at, episodes)
+        if not self._tested or self._tested[0] != subject:  # the same team would score the same
+            seeds = episode_seeds(config.seed, "test", 0, episodes)
+            self._tested = subject, loop.play(Job.greedy(loop.kept, seeds, "test"))
+        result = self._tested[1]
         self._team(loop.kept, loop.counters.kept_at).write(self._run.team_file(frames))
         for optimizer in loop.optimizers.values():
             self._log.add_pictures(frames, optimizer.pictures(self._recorded_episode))

@@ -1,0 +1,72 @@
+"""A policy's distribution over actions: Gaussian values, then a softmax for each choice."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def forbidding(mask: Tensor) -> Tensor:
+    """What to add to scores so that options outside `mask` get no probability, yet give no NaN."""
+    return torch.where(mask, 0.0, -1e9)
+
+
+class Gaussians:
+    """mean and taken [learners, rows, values]; log_std and used [learners, 1, values].
+
+    Values whose `used` is 0 are padding. Slopes are written out, since at these sizes autograd's
+    bookkeeping costs more than the networks do.
+    """
+
+    def __init__(self, mean: Tensor, log_std: Tensor, used: Tensor, taken: Tensor) -> None:
+        self._log_std, self._used, self._precision = log_std, used, used * (-log_std).exp()
+        self._deviations = (taken - mean) * self._precision
+
+    def log_probability(self) -> Tensor:
+        constant = (self._log_std + _LOG_SQRT_2PI) * self._used
+        return (-0.5 * self._deviations.square() - constant).sum(dim=2, keepdim=True)
+
+    def entropy(self) -> Tensor:
+        return ((self._log_std + 0.5 + _LOG_SQRT_2PI) * self._used).sum(dim=2, keepdim=True)
+
+    def slopes(self, on_log: Tensor, on_entropy: Tensor | None) -> tuple[Tensor, Tensor]:
+        """A loss's slopes against the means and the log deviations [learners, values].
+
+        They follow from its slopes [learners, rows, 1] on the log probability and the entropy.
+        """
+        on_spread = on_log * (self._deviations.square() - self._used)
+        if on_entropy is not None:
+            on_spread += on_entropy * self._used
+        return on_log * self._deviations * self._precision, on_spread.sum(dim=1)
+
+
+class Softmaxes:
+    """scores [learners, rows, options]; taken [learners, rows, choices], places in the scores."""
+
+    def __init__(self, scores: Tensor, choices: Sequence[slice], taken: Tensor) -> None:
+        self._choices, self._taken = choices, taken
+        self._logs = joined([scores[..., choice].log_softmax(dim=2) for choice in choices])
+
+    def log_probability(self) -> Tensor:
+        return self._logs.gather(2, self._taken).sum(dim=2, keepdim=True)
+
+    def entropy(self) -> Tensor:
+        return -(self._logs.exp() * self._logs).sum(dim=2, keepdim=True)
+
+    def slopes(self, on_log: Tensor, on_entropy: Tensor | None) -> Tensor:
+        """A loss's slopes against the scores, from those on the log probability and the entropy."""
+        chances = self._logs.exp()
+        slopes = (chances * -on_log).scatter_add_(2, self._taken, on_log.expand_as(self._taken))
+        if on_entropy is not None:
+            for choice in self._choices:
+                weighted = chances[..., choice] * self._logs[..., choice]
+                centred = weighted - chances[..., choice] * weighted.sum(dim=2, keepdim=True)
+                slopes[..., choice] -= on_entropy * centred
+        return slopes
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
