@@ -6,7 +6,7 @@ method:
   envs: 16
   steps: 128
   epochs: 6
-  entropy: {start: 0.01}
+  entropy: {start: 0.05}    # keeps it exploring until a first swing succeeds
   rate: {start: 1e-3}
   normalise_observations: true
 budget:

@@ -87,4 +87,4 @@ class DomainSettings(Settings, ABC):
             return self
         from mahrl.domains.external.settings import ExternalSettings
 
-        return ExternalSettings(**self.model_dump(mode="json")).with_skills(rewards)
+        return ExternalSettings(**self.as_tree()).with_skills(rewards)

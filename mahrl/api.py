@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mahrl import scores
+from mahrl.config import yaml_text
 from mahrl.config.resolve import resolve, resolve_domain, test_world
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
@@ -13,7 +14,7 @@ from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
 from mahrl.jobs import Job
 from mahrl.runs import code
-from mahrl.runs.changes import refuse_changes
+from mahrl.runs.changes import as_begun, refuse_changes
 from mahrl.runs.folder import Location, Run
 from mahrl.runs.team import Team
 from mahrl.seeds import episode_seeds
@@ -35,6 +36,8 @@ def train(
 
     Ctrl-C and SIGTERM write a checkpoint, then raise `Interrupted`, a KeyboardInterrupt.
     """
+    if not isinstance(config, Mapping) and Path(config).name == "config.yaml":
+        code.find_homes(Run(Path(config).parent))
     resolved = resolve([*read_layers(config), override_layer(overrides)])
     if resolved.init_from is not None:
         origin = Path(resolved.init_from).expanduser().absolute()
@@ -71,12 +74,20 @@ def resume(
     with run.writing():
         with code.guard(run, trust):
             layers = code.stored_layers(run, resuming=True, accept_changes=accept_changes)
-            config = resolve([*layers, override_layer(overrides)])
             checkpoint = run.read_checkpoint()
+            stored = resolve(layers, training=False)
             begun = (
-                checkpoint["config"] if checkpoint else resolve(layers, training=False).as_tree()
+                as_begun(yaml_text.parse(checkpoint["config"], "checkpoint"), stored)
+                if checkpoint
+                else stored
             )
+            horizon = begun.schedule_horizon
+            pinned = Layer.of("resume", {"horizon": horizon.as_tree()})
+            config = resolve([*layers, pinned, override_layer(overrides)])
+        begun = begun.model_copy(update={"horizon": horizon})
         refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
+        if run.kept_team_file.exists() and (reason := config.spec.mismatch(Team.read(run).spec)):
+            raise InputError(f"domain: the run cannot go on in the world as it is now: {reason}")
         from mahrl.runs import launch
 
         with launch.prepared(config) as loop:
@@ -102,15 +113,13 @@ def evaluate(
     with code.guard(run, trust):
         layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)
         stored = resolve([*layers, Layer.of("eval", {"workers": 0})], training=False)
-    tree = stored.as_tree() | {"domain": test_world(stored).model_dump(mode="json")}
+    tree = stored.as_tree() | {"domain": test_world(stored).as_tree()}
     tree["test"]["domain"] = {}
     given = {"test.episodes": episodes, "seed": seed}
     options = Layer.of("eval", {key: value for key, value in given.items() if value is not None})
     layers = [Layer.of(str(run.config_file), tree), override_layer(overrides), options]
     config = resolve(layers, training=False)
-    refuse_changes(
-        stored.as_tree(), config, _MAY_CHANGE_FOR_EVAL, "for a team that is already trained"
-    )
+    refuse_changes(stored, config, _MAY_CHANGE_FOR_EVAL, "for a team that is already trained")
     if reason := config.spec.mismatch(team.spec):
         raise InputError(f"domain: the team could not act in this world: {reason}")
     from mahrl.runs import launch
@@ -150,16 +159,20 @@ def make(domain: str, /, **keys: Any) -> "ParallelEnv":
         [Layer.of("make", {"domain": {"id": domain} | keys}).anchored(Path())]
     )
     if isinstance(settings, ExternalSettings):
-        with _as_input_error("domain."):
-            return settings.open()
+        from mahrl.domains.external.opening import StepLimit
+        from mahrl.domains.external.probe import blaming
+
+        with _as_input_error(), blaming(settings):
+            env, limit = settings.open(), settings.max_episode_steps
+        return StepLimit(env, limit) if limit else env
     from mahrl.domains.parallel_env import DomainEnv
 
     return DomainEnv(settings)
 
 
 @contextmanager
-def _as_input_error(prefix: str = "") -> Iterator[None]:
+def _as_input_error() -> Iterator[None]:
     try:
         yield
     except SettingError as problem:
-        raise InputError(f"{prefix}{problem.key}: {problem.reason}") from None
+        raise InputError(f"{problem.key}: {problem.reason}") from None

@@ -22,7 +22,7 @@ EPISODES, MOST_STEPS = 4, 2000
 
 def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     """Lines that start with "ok" or "note". Raises RunError at the first fault."""
-    settings = ExternalSettings(**domain.model_dump(mode="json")).with_skills(None)
+    settings = ExternalSettings(**domain.as_tree()).with_skills(None)
     with deadline(timeout):
         spec = settings.spec()
     for kind in dict.fromkeys(spec.kinds):

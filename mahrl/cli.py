@@ -1,11 +1,13 @@
 """The `mahrl` command: a thin shell around the Python interface."""
 
 import atexit
+import ctypes
 import gc
 import json
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -45,9 +47,21 @@ def _exit_status() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def _only_json(as_json: bool) -> AbstractContextManager[object]:
-    """What a plugin prints must not spoil the JSON."""
-    return redirect_stdout(sys.stderr) if as_json else nullcontext()
+@contextmanager
+def _only_json(as_json: bool) -> Iterator[None]:
+    """What a plugin prints, from Python or from C, must not spoil the JSON."""
+    if not as_json:
+        yield
+        return
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 @app.command()

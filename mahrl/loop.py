@@ -11,15 +11,13 @@ import numpy as np
 
 from mahrl import scores
 from mahrl.arrays import Metrics, Parameters, State
-from mahrl.config.schema import Config
+from mahrl.config.schema import TRAINING_PER_VALIDATION, Config
 from mahrl.context import Clock, Context
 from mahrl.jobs import Job, Result
 from mahrl.rollout.executor import Executor
 from mahrl.seeds import episode_seeds
 
 log = logging.getLogger(__name__)
-
-TRAINING_PER_VALIDATION = 4  # frames, unless `validation.every` is set
 
 
 @dataclass
@@ -36,9 +34,11 @@ class Loop:
 
     def __init__(self, config: Config, executor: Executor) -> None:
         self.config, self.executor, self.plan = config, executor, config.method.plan()
-        budget = config.budget
-        self.counters = Counters(frame_horizon=budget.frames, generation_horizon=budget.generations)
-        self._context = Context(np.random.default_rng(config.seed), config.device, self.counters)
+        self.counters, horizon = Counters(), config.schedule_horizon
+        rng = np.random.default_rng(config.seed)
+        self._context = Context(
+            rng, config.device, self.counters, horizon.frames, horizon.generations
+        )
         self.optimizers = config.method.optimizers(config.spec, self._context)
         self.kept = self.champion()
         self._seconds: Metrics = {}
@@ -50,7 +50,7 @@ class Loop:
         with self._timed("ask"):
             parameters = {k: v for each in optimizers for k, v in each.ask().items()}
             job = self.plan.job(parameters, self.config.seed, counters.generations)
-            self._submit(job := self._within_budget(job, reserve=self.config.validation.episodes))
+            self._submit(job := self._within_budget(job, reserve=self._validation_episodes()))
         with self._timed("update"):
             for optimizer in optimizers:
                 optimizer.update()
@@ -70,19 +70,36 @@ class Loop:
         if self._validation_is_due():
             with self._timed("validation"):
                 metrics |= self.validate()
+        if counters.kept_score is None:  # there is nothing yet to compare a champion with
+            self.kept, counters.kept_at = self.champion(), counters.frames
         return metrics | scores.tagged("seconds", self._seconds)
 
     def _validation_is_due(self) -> bool:
-        counters, every = self.counters, self.config.validation.every
-        if every is None:
-            return counters.frames >= counters.validation_due
-        return counters.generations % every == 0
+        counters, settings = self.counters, self.config.validation
+        if settings.every:
+            return counters.generations % settings.every == 0
+        first_due = TRAINING_PER_VALIDATION * settings.episodes * self._episode_steps()
+        due = counters.validation_due if counters.validated_at else first_due
+        return counters.frames >= due and self._validation_episodes() == settings.episodes
+
+    def _validation_episodes(self) -> int:
+        if self.counters.validated_at:
+            return self.config.validation.episodes
+        return self.config.validation_episodes(self._episode_steps())
+
+    def _episode_steps(self) -> int:
+        """The most that an episode is expected to take."""
+        stated, longest = self.config.spec.steps, self.counters.longest
+        return max(stated, longest) if stated else max(2 * longest, 1)
 
     def validate(self) -> Metrics:
         """Score the present champion, and keep it unless an earlier one did better."""
         counters, champion = self.counters, self.champion()
-        seeds = episode_seeds(self.config.seed, "validation", 0, self.config.validation.episodes)
-        result = self.play(job := self._within_budget(Job.greedy(champion, seeds), reserve=0))
+        seeds = episode_seeds(self.config.seed, "validation", 0, self._validation_episodes())
+        job = self._within_budget(Job.greedy(champion, seeds), reserve=0)
+        if job.most_steps == 0:  # episodes of unknown length have used up the budget
+            return {}
+        result = self.play(job)
         whole = self._count(job, result)
         counters.validated_at = counters.generations
         counters.validation_due = counters.frames + TRAINING_PER_VALIDATION * result.frames
@@ -96,8 +113,8 @@ class Loop:
 
     def round_frames(self) -> int:
         """The most that the next generation and its validation are expected to take."""
-        stated, longest = self.config.spec.steps, self.counters.longest
-        return self.config.round_frames(max(stated, longest) if stated else max(2 * longest, 1))
+        steps = self._episode_steps()
+        return self.plan.most_frames(steps) + self._validation_episodes() * steps
 
     def _within_budget(self, job: Job, reserve: int) -> Job:
         """The job, limited so that with `reserve` more episodes it cannot pass the budget."""
@@ -112,7 +129,8 @@ class Loop:
         """Returns whether every episode ran to its own end."""
         counters, longest = self.counters, int(result.lengths.max(initial=0))
         counters.frames += result.frames
-        counters.longest = max(counters.longest, longest)
+        in_flight = int(result.carry["times"].max()) if result.carry else 0
+        counters.longest = max(counters.longest, longest, in_flight)
         if longest == job.most_steps != self.config.spec.steps:
             log.warning(
                 "budget.frames left room for episodes of only %d steps, and cut some", longest

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,13 @@ _FILE = re.compile(r"(.+\.py):([\w.]+)")
 
 # Each file as it was loaded. Workers get these, so an edit during a run cannot reach them.
 sources: dict[str, bytes] = {}
+# For a run's copy of a file, the folder that the original imported its neighbours from.
+homes: dict[str, str] = {}
 
 _refusal: ContextVar[str | None] = ContextVar("refusal", default=None)
 _frozen = False
+_folders: list[str] = []  # of the plugin files, the latest first
+_appended: set[str] = set()  # those that were not on sys.path already
 
 
 def relocated(value: Any, move: Callable[[str], str], key: str = "") -> Any:
@@ -66,33 +71,55 @@ def load(reference: str) -> Any:
 
 
 def import_module(name: str) -> types.ModuleType:
-    with _importing(name):
+    with importing(name):
         if "" not in sys.path:
             sys.path.append("")  # the command, unlike a script, does not look in the working folder
         return importlib.import_module(name)
 
 
 def _import_file(path: str) -> types.ModuleType:
-    with _importing(path):
+    with importing(path):
         if not (_frozen and path in sources):
             sources[path] = Path(path).read_bytes()
         # Named by content, so that an edited file is never taken for the one loaded before.
         name = "mahrl_plugin_" + hashlib.sha256(path.encode() + sources[path]).hexdigest()[:16]
+        folder = homes.get(path) or str(Path(path).parent)
+        _favour(folder)
         if name not in sys.modules:
-            if (folder := str(Path(path).parent)) not in sys.path:
-                sys.path.append(folder)
             module = sys.modules[name] = types.ModuleType(name)
             module.__file__ = path
+            sys.path.insert(0, folder)
             try:
                 exec(compile(sources[path], path, "exec"), vars(module))
             except BaseException:
                 del sys.modules[name]
                 raise
+            finally:
+                sys.path.remove(folder)
         return sys.modules[name]
 
 
+def _favour(folder: str) -> None:
+    """Make the modules beside a plugin win over namesakes beside the plugins loaded before it."""
+    if _folders[:1] == [folder]:
+        return
+    others = [each for each in _folders if each != folder]
+    for name, module in list(sys.modules.items()) if others else ():
+        top, file = name.partition(".")[0], str(vars(module).get("__file__") if module else "")
+        if file.startswith(tuple(str(Path(each, top)) for each in others)) and PathFinder.find_spec(
+            top, [folder]
+        ):
+            del sys.modules[name]
+    _folders[:] = [folder, *others]
+    _appended.update({folder} - set(sys.path))
+    sys.path[:] = [each for each in sys.path if each not in _appended] + [
+        each for each in _folders if each in _appended
+    ]
+
+
 @contextmanager
-def _importing(what: str) -> Iterator[None]:
+def importing(what: str) -> Iterator[None]:
+    """Guards and explains the import of `what`."""
     if reason := _refusal.get():
         raise InputError(
             f"{reason}, and it names code to run: {what}. If you trust it, pass --trust"

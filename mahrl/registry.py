@@ -7,7 +7,7 @@ from typing import Any
 from mahrl import plugins
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.settings import ExternalSettings
-from mahrl.errors import InputError, SettingError, nearest, suggest, with_traceback
+from mahrl.errors import InputError, SettingError, nearest, suggest
 from mahrl.schema import Settings
 from mahrl.spec import Spec
 
@@ -61,13 +61,11 @@ def find(section: str, name: str) -> Any:
     """The settings class or the factory behind a canonical id."""
     if name in CATALOGUE[section]:
         return pkgutil.resolve_name(CATALOGUE[section][name])
-    if ":" not in name:
-        try:
-            return installed_domains()[name].load()
-        except Exception as error:
-            raise SettingError("id", f"loading {name} raised {with_traceback(error)}") from None
     try:
-        return plugins.load(name)
+        if ":" in name:
+            return plugins.load(name)
+        with plugins.importing(name):
+            return installed_domains()[name].load()
     except InputError as error:
         raise SettingError("id", str(error)) from None
 

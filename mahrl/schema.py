@@ -1,7 +1,11 @@
 """What every section of a config is made of."""
 
+from collections.abc import Mapping
+from datetime import date
+from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -12,6 +16,8 @@ from pydantic import (
     WrapValidator,
     field_validator,
 )
+
+from mahrl.errors import SettingError
 
 # Marks a mapping of user-named entries that a later layer replaces instead of merging into.
 REPLACED = "replaced"
@@ -37,6 +43,25 @@ class Settings(BaseModel):
         kind = cls.model_fields[str(info.field_name)].annotation
         is_choice = get_origin(kind) is Literal and isinstance(value, str)
         return value.lower() if is_choice and value.lower() in get_args(kind) else value
+
+    def as_tree(self) -> dict[str, Any]:
+        tree: dict[str, Any] = plain(self.model_dump())
+        return tree
+
+
+def plain(value: Any, where: str = "") -> Any:
+    """`value` in the types that come back from YAML as they went in."""
+    if isinstance(value, Mapping):
+        return {plain(k, where): plain(v, f"{where}.{k}") for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each, where) for each in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist(), where)
+    if isinstance(value, PurePath):
+        return str(value)
+    if value is None or type(value) in (bool, int, float, str, date):
+        return value
+    raise SettingError(where[1:], f"a config cannot hold a value of type {type(value).__name__}")
 
 
 def key(default: Any, meaning: str) -> Any:

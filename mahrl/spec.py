@@ -91,5 +91,9 @@ class Spec:
             "channels": list(self.channels),
             "observations": [str(space) for space in self.observation_spaces],
             "actions": [str(space) for space in self.action_spaces],
+            "action ranges": [
+                f"{s.low} to {s.high}" if s.kind == "Box" else f"from {s.starts}"
+                for s in self.action_spaces
+            ],
             "skills": [skill.name for skill in self.skills],
         }

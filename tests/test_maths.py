@@ -188,7 +188,7 @@ def test_running_moments_equal_those_of_all_the_counted_values():
     ],
 )
 def test_schedules(keys, value):
-    context = Context(None, clock=Clock(frames=25, generations=3, episodes=1, frame_horizon=100))
+    context = Context(None, clock=Clock(frames=25, generations=3, episodes=1), frame_horizon=100)
     assert context.now(Schedule(start=2, **keys)) == pytest.approx(value)
 
 
@@ -203,6 +203,8 @@ def test_a_schedule_keeps_the_horizon_it_started_with():
     run = mahrl.resume(mahrl.train(config, quiet=True).path, ["budget.generations=8"], quiet=True)
     seen = [row["exploration/epsilon"] for row in run.metrics if "exploration/epsilon" in row]
     assert seen == [0.75, 0.5, 0.25, 0, 0, 0, 0, 0]
+    assert mahrl.train(run.config_file, quiet=True).summary["digest"] == run.summary["digest"]
+    mahrl.resume(run.path, ["budget={generations: null, seconds: 1e-3}"], quiet=True)
 
 
 def test_schedules_merge_like_other_mappings_and_are_checked():

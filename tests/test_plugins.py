@@ -27,7 +27,7 @@ TINY = {
 FACTORY = """\
 import gymnasium
 from beside import NAME
-print("loading")
+__import__("os").write(1, b"loading")
 open("imported", "w").close()
 def make(steps=20):
     return gymnasium.make(NAME, max_episode_steps=steps)
@@ -171,6 +171,8 @@ RIGHT = "domain toys:Pair, agent right, step 2"
         ("nan", 0, f"{RIGHT}.*value 1 of the observation is nan"),
         ("shape", 0, rf"{RIGHT}.*has shape \(1,\), not \(2,\)"),
         ("missing", 0, f"{RIGHT}.*the observation is missing"),
+        ("list", 0, f"{BOTH}.*the rewards are a list"),
+        ("stranger", 0, "agent rihgt, step 2.*not in possible_agents"),
         ("reward", 0, f"{RIGHT}.*the reward is nan"),
         ("rewards", 0, rf"{RIGHT}.*the reward is a ndarray of shape \(2,\)"),
     ],
@@ -305,3 +307,72 @@ def test_the_battery_example_is_short_compiled_and_limits_motion():
         configure(example / "battery.yaml", "domain.drian=1")
     run = mahrl.train(example / "battery.yaml", ["workers=1", "budget.frames=1e6"], quiet=True)
     assert run.summary["test"]["success"] >= 0.9
+
+
+PAID = """\
+import gymnasium, toys
+from wages import WAGE
+class Paid(toys.Constant):
+    def __init__(self, table={}, cap=1, high=1, size=1):
+        self.action_space, self.ending, self.length = gymnasium.spaces.Box(-1, high), "both", 1
+        self.observation_space = gymnasium.spaces.Box(0, 1, (size,))
+        self.pay = min(table.get(1, WAGE), cap)
+    def step(self, action):
+        seen, _, *rest = super().step(action)
+        return seen, self.pay, *rest
+"""
+
+
+def paid(folder, wage):
+    Path(folder).mkdir()
+    Path(folder, "env.py").write_text(PAID)
+    Path(folder, "wages.py").write_text(f"WAGE = {wage}")
+    return f"{folder}/env.py:Paid"
+
+
+def test_a_plugins_keys_come_back_from_a_run_as_they_went_in():
+    run = train(paid("a", 0), table={1: np.float32(5)}, cap=np.inf)
+    resumed = mahrl.resume(run.path, ["budget.generations=4"], quiet=True)
+    assert resumed.summary["test"]["return"] == mahrl.evaluate(run.path)["return"] == 5
+    with pytest.raises(mahrl.InputError, match=r"domain\.cap: a config cannot hold .* object"):
+        train("a/env.py:Paid", cap=object())
+
+
+def test_each_plugin_imports_its_own_neighbours_also_from_a_runs_copy():
+    runs = [train(paid(folder, wage)) for folder, wage in (("a", 0.5), ("b", 0.25))]
+    assert [run.summary["test"]["return"] for run in runs] == [0.5, 0.25]
+    assert mahrl.train(runs[0].config_file, quiet=True).summary["test"]["return"] == 0.5
+
+
+def test_a_team_is_not_put_in_a_world_that_it_does_not_fit():
+    run = train(paid("a", 1))
+    with pytest.raises(mahrl.InputError, match="action ranges"):
+        mahrl.evaluate(run.path, ["domain.high=10"])
+    Path("a/env.py").write_text(PAID.replace("size=1", "size=2"))
+    with pytest.raises(mahrl.InputError, match=r"observations are Box\(2\), not Box\(1\)"):
+        mahrl.resume(run.path, accept_changes=True)
+    assert (run.path / "plugins/env.py").read_text() == PAID
+
+    Path("a/env.py").write_text(PAID + "# a note")
+    mahrl.resume(run.path, accept_changes=True, quiet=True)
+    assert PAID in [file.read_text() for file in run.path.glob("plugins/env.py.*")]
+
+
+@pytest.mark.parametrize("stated", [None, 500])
+def test_validation_leaves_a_small_budget_mostly_to_training(stated):
+    overrides = (
+        "budget={generations: null, frames: 4000}",
+        "validation.episodes=10",
+        "method.steps=50",
+    )
+    run = train("toys:Constant", *overrides, length=500, max_episode_steps=stated)
+    assert 2900 <= run.summary["generations"] * 100 < run.summary["frames"] <= 4000
+    assert run.summary["validation"]["return"] == 500
+
+
+def test_make_truncates_as_a_run_does():
+    env = mahrl.make("toys:Pair", max_episode_steps=2)
+    for _ in range(2):
+        env.reset()
+        flags = [env.step(dict.fromkeys(env.agents, 0))[3]["left"] for _ in range(2)]
+        assert (flags, env.agents) == ([False, True], [])

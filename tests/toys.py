@@ -164,6 +164,8 @@ class Pair(ParallelEnv):
             seen["right"] = {"nan": [0, np.nan], "shape": [0], "unseeded": np.random.rand(2)}[fault]
         if fault in ("reward", "rewards"):
             rewards["right"] = np.nan if fault == "reward" else np.ones(2)
+        if fault in ("list", "stranger"):
+            rewards = [1, 1] if fault == "list" else {"rihgt": 1}
         if fault == "missing":
             del seen["right"]
         over = dict.fromkeys(self.agents, self.time == 3)

@@ -24,15 +24,23 @@ _NO_INFO: Mapping[str, Any] = {}
 class Adapter(Domain):
     def __init__(self, settings: ExternalSettings, spec: Spec, skill_function: str | None) -> None:
         super().__init__(spec)
-        self._settings, self._envs = settings, [settings.open()]
+        self._settings = settings
+        self._envs = [self._open()]
         self._slots = {agent: i for i, agent in enumerate(self._envs[0].possible_agents)}
         self._skill_function = plugins.load(skill_function) if skill_function else None
         self._skills = {skill.name: i for i, skill in enumerate(spec.skills)}
         self.unlisted_skills: dict[str, None] = {}  # those seen while the spec lists none
 
+    def _open(self) -> Any:
+        try:
+            return self._settings.open()
+        except (Exception, SystemExit) as error:
+            reason = f"another copy could not be opened: {with_traceback(error)}"
+            raise RunError(f"domain {self._settings.id}: {reason}") from None
+
     def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
         super().prepare(recorded)
-        self._envs += [self._settings.open() for _ in range(len(recorded) - len(self._envs))]
+        self._envs += [self._open() for _ in range(len(recorded) - len(self._envs))]
         self._most_steps = min(
             filter(None, (most_steps, self._settings.max_episode_steps)), default=0
         )
@@ -87,6 +95,9 @@ class Adapter(Domain):
             remaining = list(env.agents)
         except (Exception, SystemExit) as error:
             raise self._fault(episode, acting, with_traceback(error)) from None
+
+        if not (type(rewards) is dict and rewards.keys() <= slots.keys()):
+            self._check_rewards(episode, acting, rewards)
 
         out_of_time, shown, next_up = time == self._most_steps, [], []
         for agent in acting + [agent for agent in remaining if agent not in given]:
@@ -143,6 +154,14 @@ class Adapter(Domain):
         if self._skill_function:
             self._seen[episode] = copy.deepcopy(observations)  # the env may reuse its arrays
 
+    def _check_rewards(self, episode: int, acting: list[Any], rewards: Any) -> None:
+        if not isinstance(rewards, Mapping):
+            raise self._fault(
+                episode, acting, f"the rewards are a {type(rewards).__name__}, not a dict"
+            )
+        for stranger in rewards.keys() - self._slots.keys():
+            raise self._fault(episode, [stranger], "it has a reward, but is not in possible_agents")
+
     def _slot(self, agent: Any) -> int:
         if agent not in self._slots:
             raise _MisfitError("it is not one of the env's possible_agents")
@@ -151,7 +170,7 @@ class Adapter(Domain):
     def _read_info(self, episode: int, slot: int, info: Mapping[str, Any]) -> None:
         figures = self._figures[episode]
         if "is_success" in info:
-            figures.setdefault("success", {})[slot] = float(bool(info["is_success"]))
+            figures.setdefault("success", {})[slot] = _number(info["is_success"] or 0, "is_success")
         for name, value in info.get("metrics", _NO_INFO).items():
             if name in ("return", "length", "episodes", "success"):
                 raise _MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own figures")

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import pettingzoo
+from pettingzoo.utils import BaseParallelWrapper
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from mahrl import plugins, registry
@@ -28,7 +29,8 @@ class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
         self.env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
         self.possible_agents = [AGENT]
         self.agents: list[str] = []
-        self.max_cycles = env.spec.max_episode_steps if env.spec else None
+        limited = env.has_wrapper_attr("_max_episode_steps")  # by a TimeLimit
+        self.max_cycles = env.get_wrapper_attr("_max_episode_steps") if limited else None
 
     def observation_space(self, agent: str) -> gymnasium.Space[Any]:
         return self.env.observation_space
@@ -58,6 +60,29 @@ class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
 
     def close(self) -> None:
         self.env.close()
+
+
+class StepLimit(BaseParallelWrapper):  # type: ignore[misc]
+    """Truncates episodes for a user's own loop, as the adapter does in a run."""
+
+    def __init__(self, env: pettingzoo.ParallelEnv, most_steps: int) -> None:
+        super().__init__(env)
+        self._most_steps = self._steps_left = most_steps
+
+    @property
+    def agents(self) -> list[Any]:
+        return self.env.agents if self._steps_left else []
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._steps_left = self._most_steps
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: dict[Any, Any]) -> Any:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        self._steps_left -= 1
+        if not self._steps_left:
+            truncated = {**truncated, **dict.fromkeys(self.env.agents, True)}
+        return observations, rewards, terminated, truncated, infos
 
 
 def open_env(name: str, keys: dict[str, Any], most_steps: int | None) -> pettingzoo.ParallelEnv:

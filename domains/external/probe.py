@@ -1,7 +1,8 @@
 """Finds an environment's `Spec` by opening it."""
 
 import re
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +17,17 @@ from mahrl.spec import Skill, Spec
 
 
 def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Spec:
-    try:
+    with blaming(settings):
         with closing(settings.open()) as env:
             spec = _read(env, settings.max_episode_steps)
         return _with_skills(spec, settings, skill_function) if wants_skills else spec
+
+
+@contextmanager
+def blaming(settings: ExternalSettings) -> Iterator[None]:
+    """Turns whatever goes wrong in a first use of the env into a SettingError."""
+    try:
+        yield
     except SettingError as problem:
         raise SettingError(f"domain.{problem.key}", problem.reason) from None
     except InputError:

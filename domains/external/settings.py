@@ -3,11 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ConfigDict, model_validator
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic import ConfigDict
 
 from mahrl.domains.base import Domain, DomainSettings
-from mahrl.errors import SettingError
 from mahrl.schema import Count, key
 from mahrl.spec import Spec
 
@@ -26,18 +24,6 @@ class ExternalSettings(DomainSettings):
 
     _wants_skills: bool = False
     _skill_function: str | None = None
-
-    @model_validator(mode="after")
-    def _keys_can_be_stored(self) -> "ExternalSettings":
-        for name, value in self.keys.items():
-            try:
-                to_jsonable_python(value)
-            except PydanticSerializationError:
-                reason = (
-                    f"a {type(value).__name__} cannot be stored in a config; make it in a factory"
-                )
-                raise SettingError(name, reason) from None
-        return self
 
     @property
     def keys(self) -> dict[str, Any]:

@@ -146,7 +146,7 @@ class RoverSettings(DomainSettings):
             agents=tuple(kinds),
             kinds=tuple(kinds.values()),
             observation_spaces=(Space("Box", (len(channels) * sectors,), low=(-1,)),) * len(kinds),
-            action_spaces=(Space("Box", (2,), low=(-1,), high=(1,)),) * len(kinds),
+            action_spaces=(Space("Box", (2,), low=(-1.0, -1.0), high=(1.0, 1.0)),) * len(kinds),
             steps=self.steps,
             channels=tuple(channels),
             skills=tuple(

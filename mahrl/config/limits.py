@@ -34,15 +34,15 @@ def check_budget(config: Config) -> None:
     budget = config.budget
     if all(limit is None for limit in budget.model_dump().values()):
         raise SettingError("budget", "set one of frames, seconds, generations and score")
-    if budget.frames is not None and budget.frames < (
-        least := config.round_frames(config.spec.steps or 1)
-    ):
+    steps, horizon = config.spec.steps or 1, config.schedule_horizon
+    least = config.method.plan().most_frames(steps) + config.validation_episodes(steps) * steps
+    if budget.frames is not None and budget.frames < least:
         raise SettingError(
             "budget.frames",
             f"{budget.frames:,} is below one round, which can take {least:,} frames. "
             "Raise it, or lower validation.episodes or the size of the method's generation",
         )
-    if budget.frames is None and budget.generations is None:
+    if horizon.frames is None and horizon.generations is None:
         for name in _open_ended_schedules(config.method, "method"):
             raise SettingError(
                 name, "its schedule needs `frames`, or a budget of frames or generations"

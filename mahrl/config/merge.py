@@ -30,8 +30,9 @@ class Merged:
         self.classes: dict[str, type[Settings]] = {}
         # A layer that comes before any id is meant for the first id given.
         for section in registry.CATALOGUE:
-            ids = [self._id_in(layer, section) for layer in layers]
-            self._switch(section, next(filter(None, ids), None))
+            self._switch(
+                section, next(filter(None, (self._id_in(each, section) for each in layers)), None)
+            )
         for layer in layers:
             self._source, self._set_here = layer.source, set[Path]()
             for section in registry.CATALOGUE:
@@ -77,7 +78,11 @@ class Merged:
             raise self._refuse([section, "id"], problem.reason) from None
         carried = new.CARRIED & self.classes.get(section, new).CARRIED
         self.tree[section] = {"id": name} | {key: old[key] for key in old if key in carried}
-        dropped = [f"{section}.{key}" for key in old if key not in self.tree[section]]
+        dropped = [
+            f"{section}.{key}"
+            for key in old
+            if key not in self.tree[section] and old[key] is not None
+        ]
         if section == "domain" and self.tree.get("test", {}).pop("domain", None):
             dropped.append("test.domain")
         if dropped:

@@ -15,13 +15,14 @@ from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, SettingError
 from mahrl.policies.inputs import InputSettings
 from mahrl.problems import first_problem
+from mahrl.schema import plain
 
 
 def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
     """Raises InputError, naming the layer and the key, for anything that could not run."""
     merged = Merged(layers)
-    tree: dict[str, Any] = {"domain": {}, "method": {}} | merged.tree
     try:
+        tree = {"domain": {}, "method": {}} | plain(merged.tree)
         for section, defaults in getattr(merged.classes.get("domain"), "DEFAULTS", {}).items():
             if isinstance(tree.setdefault(section, {}), dict):
                 tree[section] = defaults | tree[section]

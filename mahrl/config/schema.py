@@ -13,6 +13,7 @@ from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, ke
 from mahrl.spec import Spec
 
 MAY_CHANGE_ON_RESUME = ("budget", "workers", "executor", "device", "worker_timeout", "checkpoint")
+TRAINING_PER_VALIDATION = 4  # frames, unless `validation.every` is set
 
 Workers = Annotated[Literal["auto"] | Whole, expecting("auto or a whole number, 0 or more")]
 
@@ -22,6 +23,11 @@ class Budget(Settings):
     seconds: Positive | None = key(None, "Wall-clock time.")
     generations: Count | None = key(None, "Rounds of the loop.")
     score: Number | None = key(None, "The kept team's mean return on validation episodes.")
+
+
+class Horizon(Settings):
+    frames: Count | None = key(None, "The frames that schedules run over.")
+    generations: Count | None = key(None, "Or else, the generations.")
 
 
 class Validation(Settings):
@@ -64,6 +70,9 @@ class Config(Settings):
     domain: SerializeAsAny[DomainSettings] = key(..., "The world.")
     method: SerializeAsAny[Method] = key(..., "How the team learns.")
     budget: Budget = section(Budget, "The first one reached ends the run; null removes one.")
+    horizon: Horizon = section(
+        Horizon, "What schedules run over, if not the budget. `resume` sets it to the first budget."
+    )
     validation: Validation = section(Validation, "How the kept team is chosen.")
     test: Test = section(Test, "Held-out scores, which never influence the run.")
     checkpoint: Checkpoint = section(
@@ -93,11 +102,14 @@ class Config(Settings):
     def spec(self) -> Spec:
         return self.worlds["train"].spec()
 
-    def round_frames(self, episode_steps: int) -> int:
-        """The most frames in a generation and a validation, if no episode is longer than this."""
-        return (
-            self.method.plan().most_frames(episode_steps) + self.validation.episodes * episode_steps
-        )
+    @property
+    def schedule_horizon(self) -> Horizon:
+        given = self.horizon if self.horizon.frames or self.horizon.generations else self.budget
+        return Horizon(frames=given.frames, generations=given.generations)
 
-    def as_tree(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+    def validation_episodes(self, episode_steps: int) -> int:
+        """How many a first validation can afford. If that is not all, it is also the only one."""
+        frames, episodes = self.budget.frames, self.validation.episodes
+        if frames is None or self.validation.every:
+            return episodes
+        return min(max(frames // ((TRAINING_PER_VALIDATION + 1) * episode_steps), 1), episodes)

@@ -49,6 +49,8 @@ def _explain(error: MarkedYAMLError) -> str:
         problem = problem.removeprefix("found ").partition(" with value")[0] + "; keep one"
     elif "'\\t'" in problem:
         problem = "has a tab; YAML indents with spaces"
+    elif "mapping values are not allowed" in problem:
+        problem += "; check the indent, and that every colon up to here has a plain space after it"
     elif error.context:
         problem = f"{error.context}, {problem}"
     return f"line {error.problem_mark.line + 1}: {problem}" if error.problem_mark else problem

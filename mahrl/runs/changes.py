@@ -9,29 +9,25 @@ from mahrl.errors import InputError
 from mahrl.runs.code import portable
 
 
-def refuse_changes(old: dict[str, Any], new: Config, allowed: tuple[str, ...], when: str) -> None:
-    """`old` is a resolved config as a tree. Nothing that it names is imported."""
-    before, after = (portable(tree)[0] for tree in (_completed(old, new), new.as_tree()))
+def as_begun(tree: dict[str, Any], now: Config) -> Config:
+    """A checkpoint's config, read by the classes of `now`, so that nothing it names is imported."""
+    try:
+        parts = {k: type(getattr(now, k)).model_validate(tree[k]) for k in ("domain", "method")}
+        return Config.model_validate(tree | parts)
+    except ValidationError:
+        raise InputError("domain.id, method.id: cannot change when a run resumes") from None
+
+
+def refuse_changes(old: Config, new: Config, allowed: tuple[str, ...], when: str) -> None:
+    before, after = (portable(config.as_tree())[0] for config in (old, new))
     for section in after:
         if section not in allowed and (
-            path := _difference(before.get(section), after[section], section)
+            path := _difference(before[section], after[section], section)
         ):
             raise InputError(
                 f"{path}: cannot change {when}; only {', '.join(allowed)} can. "
                 "To train on under other settings, start a new run with init_from"
             )
-
-
-def _completed(old: dict[str, Any], new: Config) -> dict[str, Any]:
-    """With the defaults of any keys that mahrl has gained since."""
-    try:
-        parts = {
-            name: type(getattr(new, name)).model_validate(old[name])
-            for name in ("domain", "method")
-        }
-        return Config.model_validate(old | parts).as_tree()
-    except ValidationError:
-        return old  # it had another id, which the comparison will name
 
 
 def _difference(before: Any, after: Any, path: str) -> str | None:

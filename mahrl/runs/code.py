@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from mahrl import plugins
+from mahrl import plugins, registry
 from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, read_layers
@@ -36,24 +36,32 @@ def portable(tree: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     return plugins.relocated(tree, copy_of), {copy: origin for origin, copy in copies.items()}
 
 
-def write_config(run: Run, tree: dict[str, Any], mine: bool) -> dict[str, Any]:
-    """Write the config and its plugin files, signed if the run is `mine`. Returns what it wrote."""
+def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
+    """Write the config and its plugin files, signed if the run is `mine`. Returns its text."""
     stored, origins = portable(tree)
-    earlier, record = _read_record(run)["files"], {}
+    before, record = _read_record(run), {}
+    earlier = before["files"]
     for copy, origin in origins.items():
         source = plugins.sources[origin] if origin in plugins.sources else Path(origin).read_bytes()
         (run.path / copy).parent.mkdir(parents=True, exist_ok=True)
-        with files.replacing(run.path / copy) as partial:
+        file = run.path / copy
+        changed = file.exists() and file.read_bytes() != source
+        backup = file.with_name(f"{file.name}.{_sha256(file)[:8]}") if changed else None
+        with files.replacing(file, backup) as partial:
             partial.write_bytes(source)
         if copy in earlier and Path(origin) == (run.path / copy).resolve():
             origin = earlier[copy]["origin"]
         record[copy] = {"origin": origin, "sha256": hashlib.sha256(source).hexdigest()}
     text = yaml_text.dump(stored)
-    if plugins.names_code(stored):
-        signature = _sign(yaml_text.parse(text, "config"), record, create=True) if mine else None
+    if plugins.names_code(stored) or stored["domain"]["id"] not in registry.CATALOGUE["domain"]:
+        signature = (
+            _sign(yaml_text.parse(text, "config"), record, create=True)
+            if mine
+            else before["signature"]
+        )
         files.write_json(run.code_file, {"files": record, "signature": signature})
     files.write_text(run.config_file, text)
-    return stored
+    return text
 
 
 def is_mine(run: Run) -> bool:
@@ -73,6 +81,7 @@ def guard(run: Run, trust: bool) -> AbstractContextManager[None]:
 def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Layer]:
     """The run's config. A plugin's original stands in for its copy, to find the files beside it."""
     chosen = {}
+    find_homes(run)
     for copy, known in _read_record(run)["files"].items():
         both = [
             file for file in (Path(known["origin"]), (run.path / copy).resolve()) if file.is_file()
@@ -92,6 +101,12 @@ def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Lay
         layer.relocated(lambda path: chosen.get(path, path))
         for layer in read_layers(run.config_file)
     ]
+
+
+def find_homes(run: Run) -> None:
+    """Let the run's copies of plugin files import what lies beside their originals."""
+    for copy, known in _read_record(run)["files"].items():
+        plugins.homes[str((run.path / copy).resolve())] = str(Path(known["origin"]).parent)
 
 
 def _sha256(file: Path) -> str:
@@ -128,7 +143,11 @@ def _sign(config: Any, record: dict[str, Any], create: bool) -> str | None:
             )
         return None
     if isinstance(config, dict):
-        config = {name: value for name, value in config.items() if name not in MAY_CHANGE_ON_RESUME}
+        config = {
+            name: value
+            for name, value in config.items()
+            if name not in (*MAY_CHANGE_ON_RESUME, "horizon")
+        }
     return hmac.new(key, repr((config, record)).encode(), "sha256").hexdigest()
 
 

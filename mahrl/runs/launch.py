@@ -73,9 +73,10 @@ def inherit(loop: Loop) -> None:
         checkpoint = Run.existing(config.init_from).read_checkpoint()
         if checkpoint is None:
             raise InputError(f"{config.init_from} has no checkpoint")
-        if (method := checkpoint["config"]["method"]["id"]) != config.method.id:
+        team = Team.read(Run(config.init_from))
+        if (method := team.method.id) != config.method.id:
             raise InputError(f"that run's method is {method}, not {config.method.id}")
-        if reason := config.spec.mismatch(Team.read(Run(config.init_from)).spec):
+        if reason := config.spec.mismatch(team.spec):
             raise InputError(f"that run's team could not act in this world: {reason}")
         if checkpoint["loop"]["learned"].keys() != loop.optimizers.keys():
             raise InputError("give both runs the same method.normalise_observations")

@@ -50,6 +50,8 @@ class Team:
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
     ) -> dict[Any, Any]:
         """The greedy action of each agent in `observations`. Masks may come in `infos`."""
+        if not isinstance(observations, Mapping):
+            raise InputError(f"act takes a dict, such as {{{self.spec.agents[0]!r}: observation}}")
         if not self._episodes:
             self.reset()
         scene, spec, slots = self._scene, self.spec, {}
@@ -76,7 +78,7 @@ class Team:
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(exist_ok=True)
-        described = {"method": self.method.model_dump(mode="json"), "spec": asdict(self.spec)}
+        described = {"method": self.method.as_tree(), "spec": asdict(self.spec)}
         state = described | {"parameters": self.parameters, "frames": self.frames}
         files.write_state(path, "team", state)
 

@@ -31,7 +31,7 @@ class Trainer:
         self,
         run: Run,
         loop: Loop,
-        stored_config: State,
+        stored_config: str,
         checkpoint: State | None,
         reporter: Reporter,
     ) -> None:
