@@ -12,10 +12,12 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel(function: Function) -> Function:
     """Compile on first call and cache on disk. No fastmath: it would hide NaN."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     # With no writable cache folder, compiling in every process is slow but right.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
@@ -27,8 +29,7 @@ def subkernel(function: Function) -> Function:
     options: dict[str, Any] = {
         "forceinline": True,
         "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
         # Pieces allocate nothing, and counting references would cost more than their work.
         "_nrt": False,
     }
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))

@@ -63,7 +63,13 @@ class Adapter(Domain):
                 raise self._fault(episode, self.spec.agents, with_traceback(error)) from None
             if not acting:
                 raise self._fault(episode, self.spec.agents, "reset left env.agents empty")
-            self._call_up(episode, acting, acting, observations, infos)
+            for agent in acting:
+                try:
+                    self._slot(agent)
+                    self._see(episode, agent, observations, infos.get(agent) or _NO_INFO)
+                except Exception as error:
+                    raise self._fault(episode, [agent], _described(error)) from None
+            self._call_up(episode, acting, observations)
         self._check_finite()
 
     def step(self, actions: Floats) -> None:
@@ -78,42 +84,34 @@ class Adapter(Domain):
         self._check_finite()
 
     def _step_one(self, episode: int, rows: Floats) -> bool:
-        env, acting, slots, spec = (
-            self._envs[episode],
-            self._acting[episode],
-            self._slots,
-            self.spec,
-        )
+        env, acting, slots = self._envs[episode], self._acting[episode], self._slots
         time = self.times[episode] = self.times.item(episode) + 1
-        split, given = spec.continuous, {}
+        split, given = self.spec.continuous, {}
         for agent in acting:
             row = rows[slots[agent]]
-            given[agent] = spec.action_spaces[slots[agent]].action(row, row[split:])
+            given[agent] = self.spec.action_spaces[slots[agent]].action(row, row[split:])
         TRAIL.mark(time)
         try:
             observations, rewards, terminated, truncated, infos = env.step(given)
             remaining = list(env.agents)
         except (Exception, SystemExit) as error:
             raise self._fault(episode, acting, with_traceback(error)) from None
-
         if not (type(rewards) is dict and rewards.keys() <= slots.keys()):
             self._check_rewards(episode, acting, rewards)
 
-        out_of_time, shown, next_up = time == self._most_steps, [], []
-        for agent in acting + [agent for agent in remaining if agent not in given]:
+        next_up, same_agents = [], remaining == acting
+        for agent in acting if same_agents else dict.fromkeys(acting + remaining):
             try:
                 slot, info = self._slot(agent), infos.get(agent) or _NO_INFO
-                ended, cut = bool(terminated.get(agent)), bool(truncated.get(agent))
-                ended = ended or not (cut or agent in remaining)  # one that just leaves has ended
-                if ended or cut or out_of_time:
-                    self.terminated[episode, slot], self.truncated[episode, slot] = (
-                        ended,
-                        cut or not ended,
-                    )
+                ended, cut = terminated.get(agent), truncated.get(agent)
+                ended = ended or not (cut or same_agents or agent in remaining)  # it just left
+                if ended or cut or time == self._most_steps:
+                    self.terminated[episode, slot] = ended
+                    self.truncated[episode, slot] = cut or not ended
                 else:
                     next_up.append(agent)
                 if agent in observations or not (ended or cut):
-                    shown.append(agent)
+                    self._see(episode, agent, observations, info)
                 if agent in rewards:
                     self.rewards[episode, slot] = _number(rewards[agent], "the reward")
                 if self._skill_function and agent in given and agent in observations:
@@ -123,34 +121,28 @@ class Adapter(Domain):
                 if info:
                     self._read_info(episode, slot, info)
             except (Exception, SystemExit) as error:
-                plain = isinstance(error, _MisfitError)
-                raise self._fault(
-                    episode, [agent], str(error) if plain else with_traceback(error)
-                ) from None
-        if time >= ENDLESS_STEPS and next_up and not spec.steps:
-            raise self._fault(
-                episode, next_up, "the episode has not ended; set domain.max_episode_steps"
-            )
-        self._call_up(episode, next_up, shown, observations, infos)
+                raise self._fault(episode, [agent], _described(error)) from None
+        if time >= ENDLESS_STEPS and next_up and not self.spec.steps:
+            reason = "the episode has not ended; set domain.max_episode_steps"
+            raise self._fault(episode, next_up, reason)
+        if next_up != acting or self._skill_function:
+            self._call_up(episode, next_up, observations)
         return bool(next_up)
 
-    def _call_up(
-        self, episode: int, acting: list[Any], shown: list[Any], observations: Any, infos: Any
-    ) -> None:
-        """Copy in the observations of those `shown`, and note who acts next."""
-        for agent in shown:
-            try:
-                if agent not in observations:
-                    raise ValueError("the observation is missing")
-                self.show(
-                    episode, self._slot(agent), observations[agent], infos.get(agent) or _NO_INFO
-                )
-            except (ValueError, TypeError, AttributeError) as error:
-                raise self._fault(episode, [agent], str(error)) from None
-        if acting != self._acting[episode] or not self.times.item(episode):
-            self._acting[episode], self.active[episode] = acting, False
-            self.active[episode, [self._slots[agent] for agent in acting]] = True
-            self.took_part[episode] |= self.active[episode]
+    def _see(self, episode: int, agent: Any, observations: Any, info: Mapping[str, Any]) -> None:
+        if agent not in observations:
+            raise _MisfitError("the observation is missing")
+        try:
+            self.show(episode, self._slots[agent], observations[agent], info)
+        except ValueError as error:
+            raise _MisfitError(str(error)) from None
+
+    def _call_up(self, episode: int, acting: list[Any], observations: Any) -> None:
+        """Note who acts next."""
+        self._acting[episode], active = acting, self.active[episode]
+        active[:] = False
+        for agent in acting:
+            active[self._slots[agent]] = self.took_part[episode, self._slots[agent]] = True
         if self._skill_function:
             self._seen[episode] = copy.deepcopy(observations)  # the env may reuse its arrays
 
@@ -223,6 +215,10 @@ class Adapter(Domain):
 
 class _MisfitError(ValueError):
     """Something that the env returned breaks the interface; its traceback would not help."""
+
+
+def _described(error: BaseException) -> str:
+    return str(error) if isinstance(error, _MisfitError) else with_traceback(error)
 
 
 def _number(value: Any, what: str) -> float:

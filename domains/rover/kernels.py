@@ -59,6 +59,14 @@ Sight = tuple[float, float, int]  # range squared, long range squared, the long 
 
 
 @subkernel
+def _fill(array: Array, value: Any) -> None:
+    """Quicker to compile, and to run, than assigning to a slice."""
+    values = array.flat
+    for i in range(array.size):
+        values[i] = value
+
+
+@subkernel
 def _sight(agent: Record, of_poi: bool) -> Sight:
     return agent.poi_range2 if of_poi else agent.agent_range2, agent.long_range2, agent.long_sector
 
@@ -107,10 +115,10 @@ def _sense(
 ) -> None:
     (episodes, agents, _), count, empty = observations.shape, len(live), np.float32(-1)
     if count == episodes:
-        observations[:] = empty
+        _fill(observations, empty)
     else:
         for episode in live:
-            observations[episode] = empty
+            _fill(observations[episode], empty)
     for agent in range(agents):
         for thing in range(len(things)):
             if thing == agent:
@@ -341,19 +349,20 @@ def step(
             gained[column] += value * work[0, column]
 
     # Only now are later types unlocked, so that none is unlocked and completed in one step.
-    rewards[:] = 0
+    _fill(rewards, 0.0)
     for column in range(count):
         if gained[column]:
             success = _unlock(things, needs, status, column)
             reward = gained[column] / rules.total_value if rules.fraction else np.float64(success)
-            rewards[live[column]], terminated[live[column]] = reward, success
+            _fill(rewards[live[column]], reward)
+            _fill(terminated[live[column]], success)
     _sense(rules, things, places, status, live, work, observations)
 
     for column in range(count - 1, -1, -1):
         episode = np.uint64(episodes[column])
         times[episode] += 1
         if terminated[episode, 0] or times[episode] == rules.steps:
-            truncated[episode] = not terminated[episode, 0]
+            _fill(truncated[episode], not terminated[episode, 0])
             count -= 1
             if column < count:
                 _swap_columns(places, column, count)

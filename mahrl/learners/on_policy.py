@@ -51,6 +51,11 @@ class A2C(AgentLearners):
         return self.stack.parameters()
 
     def tell(self, result: Result) -> None:
+        # Dense networks on the CPU need no autograd, and small operations are quicker without it.
+        with torch.inference_mode(self.settings.memory == "none" and self.stack.weights.is_cpu):
+            self._learn(result)
+
+    def _learn(self, result: Result) -> None:
         settings, streams, rows, stack = self.settings, self.streams(result), self._rows, self.stack
         steps, length = self.steps(streams), settings.steps
         seen = stack.evaluate(stack.weights, steps, length)

@@ -206,7 +206,7 @@ def _layers(weights: Floats, widths: Ints, layer_norm: bool, rows: int, trace: F
         _product(
             (trace, write, outputs),
             (trace, read, inputs),
-            1,
+            np.int64(1),
             (weights, at, outputs),
             (weights, at + inputs * outputs, outputs),
             (rows, inputs, outputs),
@@ -274,8 +274,7 @@ def forward_routed(
         ends[group] += 1
 
     trace = np.empty(CHUNK_ROWS * widths.sum() + LANES, np.float32)
-    results = np.empty(len(order) * width, np.float32)
-    results[: ends[0] * width] = 0
+    results = np.zeros(len(order) * width, np.float32)
     for network in range(len(weights)):
         for first in range(ends[network], ends[network + 1], CHUNK_ROWS):
             rows = min(CHUNK_ROWS, ends[network + 1] - first)
@@ -325,11 +324,16 @@ def backward_stacked(
     weight_gradients = np.empty(weights.shape, np.float32)
     input_gradients = np.empty((networks, rows, widths[0]), np.float32)
     source, target = output_gradients.reshape(-1), input_gradients.reshape(-1)
-    widest = widths.max()
+    widest = 0
+    for width in widths:
+        widest = max(widest, width)
     above = np.empty(rows * widest + LANES, np.float32)
     below = np.empty(rows * widest + LANES, np.float32)
     scratch = np.empty(weights.shape[1] + LANES, np.float32)
-    zeros, one = (np.zeros(widest, np.float32), 0, 0), (np.ones(1, np.float32), 0, 0)
+    zero, unit = np.int64(0), np.int64(1)  # each use of a literal would compile `_product` again
+    constants = np.zeros(widest + 1, np.float32)
+    constants[0] = 1
+    one, zeros = (constants, zero, zero), (constants, unit, zero)
 
     for network in range(networks):
         own, trace, gradient = weights[network], traces[network], weight_gradients[network]
@@ -339,18 +343,22 @@ def backward_stacked(
             inputs, outputs = widths[layer], widths[layer + 1]
             read, at = read - rows * inputs, at - (inputs + 1) * outputs
             if for_weights:
-                matrix, bias = (scratch, 0, outputs), (scratch, inputs * outputs, outputs)
-                errors, shape = (above, 0, outputs), (inputs, rows, outputs)
-                _product(matrix, (trace, read, 1), inputs, errors, zeros, shape, -np.inf)
-                _product(bias, one, 0, errors, zeros, (1, rows, outputs), -np.inf)
+                matrix, bias = (scratch, zero, outputs), (scratch, inputs * outputs, outputs)
+                errors, shape = (above, zero, outputs), (inputs, rows, outputs)
+                _product(matrix, (trace, read, unit), inputs, errors, zeros, shape, -np.inf)
+                _product(bias, one, zero, errors, zeros, (unit, rows, outputs), -np.inf)
                 _copy(gradient, at, scratch, 0, (inputs + 1) * outputs)
             if layer == 0 and not for_inputs:
                 break
             for i in range(inputs):
                 for j in range(outputs):
                     scratch[np.uint64(j * inputs + i)] = own[np.uint64(at + i * outputs + j)]
-            out, right, shape = (below, 0, inputs), (scratch, 0, inputs), (rows, outputs, inputs)
-            _product(out, (above, 0, outputs), 1, right, zeros, shape, -np.inf)
+            out, right, shape = (
+                (below, zero, inputs),
+                (scratch, zero, inputs),
+                (rows, outputs, inputs),
+            )
+            _product(out, (above, zero, outputs), unit, right, zeros, shape, -np.inf)
             if layer == 0:
                 _copy(target, network * rows * inputs, below, 0, rows * inputs)
             else:

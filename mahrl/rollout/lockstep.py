@@ -27,14 +27,15 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     before = {
         name: np.empty_like(getattr(domain, name)) for name in ("observations", "action_mask")
     }
+    copies = [(copy, getattr(domain, name)) for name, copy in before.items() if copy.size]
     tape = Tape(before | _outcome(policy, domain), recorded) if recorded.any() else None
 
     frames = step = 0
     while len(live := domain.live) and not (segment and step == segment.steps):
         actions = policy.act(domain, live)
         if tape:
-            for name, copy in before.items():
-                copy[:] = getattr(domain, name)
+            for copy, source in copies:
+                copy[:] = source
         domain.step(actions)
         ledger.add(job.gamma**step)
         if tape:

@@ -39,12 +39,15 @@ class Tape:
 def _append(
     sources: tuple[Array, ...], live: Ints, recorded: Flags, frames: Array, count: int
 ) -> int:
-    episodes = live[recorded[live]]
-    start = 0
+    episodes, chosen, u = np.empty(len(live), np.uint64), 0, np.uint64
+    for episode in live:
+        episodes[chosen] = episode
+        chosen += recorded[episode]
+    start = u(0)
     for source in sources:
-        for row, episode in enumerate(episodes):
-            frame, values = frames[count + row, start:], source[episode]
-            for i in range(len(values)):
-                frame[i] = values[i]
-        start += source.shape[1]
-    return count + len(episodes)
+        for row in range(chosen):
+            frame, episode = u(count + row), episodes[row]
+            for i in range(u(source.shape[1])):
+                frames[frame, start + i] = source[episode, i]
+        start += u(source.shape[1])
+    return count + chosen
