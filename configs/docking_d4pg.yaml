@@ -9,7 +9,6 @@ method:
   n_step: 1       # longer returns would carry the cost of exploration noise near the goal
   lowest_return: -6
   highest_return: 4
-  noise: {start: 0.67, floor: 0.05}
   actor_rate: {start: 1e-3}
   critic_rate: {start: 2e-3}
   normalise_observations: true

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise, zip_longest
 
 import numpy as np
 
-from mahrl.arrays import Flags
+from mahrl.arrays import Flags, Ints
 from mahrl.spaces import Space
 
 
@@ -48,6 +48,10 @@ class Spec:
         """Where each choice's options lie in a row of scores or of an action mask."""
         sizes = zip_longest(*(space.sizes for space in self.action_spaces), fillvalue=0)
         return tuple(slice(*ends) for ends in pairwise(accumulate(map(max, sizes), initial=0)))
+
+    @cached_property
+    def choice_ends(self) -> Ints:
+        return np.array([choice.stop for choice in self.choices], np.int64)
 
     @cached_property
     def options(self) -> int:

@@ -16,7 +16,7 @@ def cartpole_ppo(seed):
     import torch
     from stable_baselines3 import PPO
 
-    torch.set_num_threads(1)  # its fastest setting at this size
+    torch.set_num_threads(1)
     model = PPO(
         "MlpPolicy",
         make_vec_env("CartPole-v1", 8, seed),

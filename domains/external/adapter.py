@@ -74,8 +74,8 @@ class Adapter(Domain):
 
     def step(self, actions: Floats) -> None:
         self.acted[:] = self.active
-        self.rewards[:], self.skill_rewards[:] = 0, 0
-        self.terminated[:] = self.truncated[:] = False
+        for outcome in (self.rewards, self.skill_rewards, self.terminated, self.truncated):
+            outcome.fill(0)
         live = self.live.tolist()
         going_on = [episode for episode in live if self._step_one(episode, actions[episode])]
         self._returns += self.rewards

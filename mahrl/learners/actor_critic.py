@@ -93,10 +93,9 @@ class ActorCritic(Stack):
         if split:
             used = self._used.repeat(len(weights) // len(self._used), 1, 1)
             gaussians = Gaussians(outputs[..., :split], log_std[:, None], used, steps.continuous)
+            outputs = outputs[..., split:]
         if self._spec.options:
-            softmaxes = Softmaxes(
-                outputs[..., split:] + steps.penalty, self._spec.choices, steps.taken
-            )
+            softmaxes = Softmaxes(outputs + steps.penalty, self._spec.choices, steps.taken)
         return Evaluation(values, gaussians, softmaxes, pull)
 
     def level(self, mean_error: Tensor, mean_leak: Tensor, pace: float) -> Tensor:

@@ -20,11 +20,10 @@ class Adam:
 
     def step(self, gradient: Tensor, rate: float) -> None:
         if self._most_norm is not None:
-            norms = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
-            gradient = gradient / norms.div_(self._most_norm).clamp_(min=1)
+            gradient = gradient.renorm(2, 0, self._most_norm)
         self.steps += 1
         self.mean.lerp_(gradient, 1 - self.MEAN_DECAY)
-        self.square.lerp_(gradient * gradient, 1 - self.SQUARE_DECAY)
+        self.square.lerp_(gradient.square(), 1 - self.SQUARE_DECAY)
         correction = math.sqrt(1 - self.SQUARE_DECAY**self.steps)
         rate *= correction / (1 - self.MEAN_DECAY**self.steps)
         spread = self.square.sqrt().add_(self.EPSILON * correction)

@@ -48,10 +48,12 @@ class Softmaxes:
 
     def __init__(self, scores: Tensor, choices: Sequence[slice], taken: Tensor) -> None:
         self._choices, self._taken = choices, taken
-        self._logs = joined([scores[..., choice].log_softmax(dim=2) for choice in choices])
+        parts = [scores] if len(choices) == 1 else [scores[..., choice] for choice in choices]
+        self._logs = joined([part.log_softmax(dim=2) for part in parts])
 
     def log_probability(self) -> Tensor:
-        return self._logs.gather(2, self._taken).sum(dim=2, keepdim=True)
+        logs = self._logs.gather(2, self._taken)
+        return logs if len(self._choices) == 1 else logs.sum(dim=2, keepdim=True)
 
     def entropy(self) -> Tensor:
         return -(self._logs.exp() * self._logs).sum(dim=2, keepdim=True)

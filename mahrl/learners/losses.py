@@ -63,7 +63,7 @@ def clipped_surrogate_slope(log_ratio: Tensor, advantage: Tensor, clip: float) -
     """
     ratio = log_ratio.exp()
     gain = ratio * advantage
-    return torch.where(gain <= ratio.clamp_(1 - clip, 1 + clip).mul_(advantage), gain, 0)
+    return gain.masked_fill_(gain > ratio.clamp_(1 - clip, 1 + clip).mul_(advantage), 0)
 
 
 def advantages(errors: Tensor, decay: Tensor, length: int) -> Tensor:

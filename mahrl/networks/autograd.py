@@ -35,10 +35,10 @@ def pullback(
     if not weights.is_cpu:
         return pullback_in_torch(lambda leaf: forward_in_torch(network, leaf, inputs), weights)
     arrays = np.ascontiguousarray(weights.numpy()), network.width_array
-    outputs, traces = forward_stacked(*arrays, inputs.contiguous().numpy())
+    outputs, traces = forward_stacked(*arrays, np.ascontiguousarray(inputs.numpy()))
 
     def pull(slope: Tensor) -> Tensor:
-        above = slope.contiguous().numpy().reshape(outputs.shape)
+        above = np.ascontiguousarray(slope.numpy()).reshape(outputs.shape)
         return torch.from_numpy(backward_stacked(*arrays, traces, above, True, False)[0])
 
     return torch.from_numpy(outputs), pull

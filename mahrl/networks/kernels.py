@@ -206,7 +206,7 @@ def _layers(weights: Floats, widths: Ints, layer_norm: bool, rows: int, trace: F
         _product(
             (trace, write, outputs),
             (trace, read, inputs),
-            np.int64(1),
+            1,
             (weights, at, outputs),
             (weights, at + inputs * outputs, outputs),
             (rows, inputs, outputs),
@@ -330,7 +330,7 @@ def backward_stacked(
     above = np.empty(rows * widest + LANES, np.float32)
     below = np.empty(rows * widest + LANES, np.float32)
     scratch = np.empty(weights.shape[1] + LANES, np.float32)
-    zero, unit = np.int64(0), np.int64(1)  # each use of a literal would compile `_product` again
+    zero, unit = int(np.int64(0)), int(np.int64(1))  # literals would compile `_product` again
     constants = np.zeros(widest + 1, np.float32)
     constants[0] = 1
     one, zeros = (constants, zero, zero), (constants, unit, zero)

@@ -1,9 +1,8 @@
 """Steps that several policies share: drawing, choosing and exploring."""
 
-import numpy as np
-
 from mahrl import noise
-from mahrl.arrays import Array, Doubles, Floats, Ints
+from mahrl.arrays import Array, Doubles, Flags, Floats, Ints
+from mahrl.compiled import kernel
 from mahrl.policies.base import Policy
 from mahrl.scene import Scene
 
@@ -25,9 +24,21 @@ def normal(policy: Policy, scene: Scene) -> Floats:
 def choose(policy: Policy, scene: Scene, scores: Array) -> None:
     """Take each choice's best allowed option, by `scores` [episodes, agents, options]."""
     if policy.spec.options:
-        scores = np.where(scene.action_mask, scores, -np.inf)
-        for i, choice in enumerate(policy.spec.choices, policy.spec.continuous):
-            policy.actions[..., i] = scores[..., choice].argmax(axis=2)
+        _choose(scores, scene.action_mask, policy.spec.choice_ends, policy.actions)
+
+
+@kernel
+def _choose(scores: Array, mask: Flags, ends: Ints, actions: Floats) -> None:
+    first = actions.shape[2] - len(ends)
+    for episode in range(len(scores)):
+        for agent in range(scores.shape[1]):
+            row, start = scores[episode, agent], 0
+            for i, end in enumerate(ends):
+                best = -1
+                for option in range(start, end):
+                    if mask[episode, agent, option] and (best < 0 or row[option] > row[best]):
+                        best = option
+                actions[episode, agent, first + i], start = best - start, end
 
 
 def act_randomly(policy: Policy, scene: Scene) -> None:

@@ -4,7 +4,9 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from mahrl import plugins
+import numpy as np
+
+from mahrl import noise, plugins
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.jobs import Job, Result, World
 from mahrl.policies.base import Policy
@@ -29,12 +31,20 @@ class Player:
         self._built: dict[World | int, tuple[Policy, Domain]] = {}
 
     def __call__(self, job: Job) -> Result:
-        make_policy, spec, worlds = self._recipe
         place = job.segment.slot if job.segment else job.world
         in_place = job.segment is not None and place in self._built
+        return roll_out(job, *self._parts(place, job.world), in_place)
+
+    def _parts(self, place: World | int, world: World) -> tuple[Policy, Domain]:
+        make_policy, spec, worlds = self._recipe
         if place not in self._built:
-            self._built[place] = make_policy(spec), worlds[job.world].build()
-        return roll_out(job, *self._built[place], in_place)
+            self._built[place] = make_policy(spec), worlds[world].build()
+        return self._built[place]
+
+    def warm_up(self) -> None:
+        """Import the domain and start numba, so that neither counts against a job's timeout."""
+        self._parts("train", "train")
+        noise.uniform(np.zeros(1, np.uint64), 0, np.zeros(1, np.int64), 1)
 
     def close(self) -> None:
         while self._built:

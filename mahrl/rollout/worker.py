@@ -17,8 +17,9 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(inbox: Channel, outbox: Channel) -> None:
-    """Take the function that plays jobs, say so, then play lists of jobs until the pipe closes."""
+    """Take the player, say when it is ready, then play lists of jobs until the pipe closes."""
     play = inbox.receive()
+    play.warm_up()
     outbox.send("ready")
     while True:
         try:
