@@ -16,7 +16,6 @@ def cartpole_ppo(seed):
     import torch
     from stable_baselines3 import PPO
 
-    torch.set_num_threads(1)
     model = PPO(
         "MlpPolicy",
         make_vec_env("CartPole-v1", 8, seed),
