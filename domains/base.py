@@ -38,6 +38,12 @@ class Domain(Scene, ABC):
         self.terminated[episodes] = self.truncated[episodes] = False
         self.live = np.concatenate([self.live, episodes])
 
+    def idle(self) -> Ints:
+        """The episodes that are not live, in order."""
+        flags = np.ones(len(self.seeds), bool)
+        flags[self.live] = False
+        return np.flatnonzero(flags)
+
     def reset(self, seeds: Seeds, recorded: Flags, options: dict[str, Any] | None = None) -> None:
         """A new batch with every episode begun."""
         self.prepare(recorded)

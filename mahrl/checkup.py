@@ -34,8 +34,8 @@ def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     with closing(settings.build()) as batch:
 
         def play(seeds: np.ndarray) -> Result:
-            job = Job.greedy({}, seeds.astype(np.uint64))
-            job = replace(job, recorded=~job.recorded, most_steps=spec.steps or MOST_STEPS)
+            job = Job.greedy({}, seeds.astype(np.uint64), record=True)
+            job = replace(job, most_steps=spec.steps or MOST_STEPS)
             with deadline(timeout):
                 return roll_out(job, RandomPolicy(spec), batch)
 

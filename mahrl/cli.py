@@ -64,6 +64,10 @@ def _only_json(as_json: bool) -> Iterator[None]:
         os.close(stdout)
 
 
+def _print_summary(finished: "mahrl.Run") -> None:
+    print(json.dumps(finished.summary | {"folder": str(finished.path)}))
+
+
 @app.command()
 @_exit_status()
 def run(
@@ -78,7 +82,7 @@ def run(
     with _only_json(as_json):
         finished = mahrl.train(config, overrides or (), out, quiet=as_json)
     if as_json:
-        print(json.dumps(finished.summary | {"folder": str(finished.path)}))
+        _print_summary(finished)
 
 
 @app.command()
@@ -96,7 +100,7 @@ def resume(
             folder, overrides or (), trust=trust, accept_changes=accept_changes, quiet=as_json
         )
     if as_json:
-        print(json.dumps(finished.summary | {"folder": str(finished.path)}))
+        _print_summary(finished)
 
 
 @app.command("eval")

@@ -44,11 +44,13 @@ class Job:
     segment: Segment | None = None
 
     @classmethod
-    def greedy(cls, parameters: Parameters, seeds: Seeds, world: World = "train") -> "Job":
-        """One team's episodes, one for each of `seeds`, with no exploration and no record."""
+    def greedy(
+        cls, parameters: Parameters, seeds: Seeds, world: World = "train", *, record: bool = False
+    ) -> "Job":
+        """One team's episodes, one for each of `seeds`, with no exploration."""
         seeds = seeds[None]
-        quiet, unrecorded = np.zeros(seeds.shape), np.zeros(seeds.shape, bool)
-        return cls(parameters, seeds, ~seeds, quiet, unrecorded, world=world)
+        quiet, recorded = np.zeros(seeds.shape), np.full(seeds.shape, record)
+        return cls(parameters, seeds, ~seeds, quiet, recorded, world=world)
 
     def split(self, most_episodes: int, workers: int = 1) -> list["Job"]:
         """Smaller jobs of nearly equal size, whose episodes in order are this job's.

@@ -84,9 +84,8 @@ class Rover(Domain):
         first = len(self.live)
         super().start(episodes, seeds)
         # The columns after the live ones belong to no episode that matters any more.
-        columns, idle = slice(first, len(self.live)), np.ones(len(self._episodes), bool)
-        idle[self.live] = False
-        self._episodes = np.concatenate([self.live, np.flatnonzero(idle)])
+        columns = slice(first, len(self.live))
+        self._episodes = np.concatenate([self.live, self.idle()])
         self.live = self._episodes[: len(self.live)]
 
         places = self._place(seeds, layout)

@@ -1,12 +1,11 @@
 """A policy's distribution over actions: Gaussian values, then a softmax for each choice."""
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+from mahrl.learners.losses import LOG_SQRT_2PI
 
 
 def forbidding(mask: Tensor) -> Tensor:
@@ -26,11 +25,11 @@ class Gaussians:
         self._deviations = (taken - mean) * self._precision
 
     def log_probability(self) -> Tensor:
-        constant = (self._log_std + _LOG_SQRT_2PI) * self._used
+        constant = (self._log_std + LOG_SQRT_2PI) * self._used
         return (-0.5 * self._deviations.square() - constant).sum(dim=2, keepdim=True)
 
     def entropy(self) -> Tensor:
-        return ((self._log_std + 0.5 + _LOG_SQRT_2PI) * self._used).sum(dim=2, keepdim=True)
+        return ((self._log_std + 0.5 + LOG_SQRT_2PI) * self._used).sum(dim=2, keepdim=True)
 
     def slopes(self, on_log: Tensor, on_entropy: Tensor | None) -> tuple[Tensor, Tensor]:
         """A loss's slopes against the means and the log deviations [learners, values].

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 def smoothed_action(action: Tensor, normal: Tensor, scale: float, limit: float) -> Tensor:
@@ -29,7 +29,7 @@ def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tens
     drive = torch.addcmul(mean, log_std.exp(), normal)
     # log(1 - tanh(x)^2), in a form that stays finite.
     log_slope = 2 * (math.log(2) - drive - torch.nn.functional.softplus(-2 * drive))
-    log_density = -0.5 * normal.square() - _LOG_SQRT_2PI - log_std - log_slope
+    log_density = -0.5 * normal.square() - LOG_SQRT_2PI - log_std - log_slope
     return drive.tanh(), log_density.sum(dim=-1, keepdim=True)
 
 

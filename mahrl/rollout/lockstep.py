@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from mahrl.arrays import Array, Ints
+from mahrl.arrays import Array
 from mahrl.domains.base import Domain
 from mahrl.jobs import Job, Result, Segment, Table
 from mahrl.policies.base import Policy
@@ -42,7 +42,7 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
             tape.record(live)
         frames, step = frames + len(live), step + 1
         if segment and len(domain.live) < len(live):
-            ended = _others(domain.live, len(live))
+            ended = domain.idle()
             ledger.close(ended)
             domain.start(ended, later_seeds(domain.seeds[ended], segment.envs))
             policy.seeds[:] = ~domain.seeds
@@ -71,12 +71,6 @@ def _outcome(policy: Policy, domain: Domain) -> Table:
         "next_times": domain.times,
         **policy.decisions(),
     }
-
-
-def _others(episodes: Ints, count: int) -> Ints:
-    flags = np.ones(count, bool)
-    flags[episodes] = False
-    return np.flatnonzero(flags)
 
 
 def _in_flight(domain: Domain) -> Table:

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from dataclasses import replace
 from typing import Any
 
 from mahrl import scores
@@ -130,10 +129,8 @@ class Trainer:
         return scores.report(result)
 
     def _recorded_episode(self) -> Result:
-        job = Job.greedy(
-            self._loop.champion(), episode_seeds(self._config.seed, "test", 0, 1), "test"
-        )
-        return self._loop.play(replace(job, recorded=~job.recorded))
+        seeds = episode_seeds(self._config.seed, "test", 0, 1)
+        return self._loop.play(Job.greedy(self._loop.champion(), seeds, "test", record=True))
 
     def _record(self, metrics: Metrics) -> None:
         self._log.add(self._loop.counters.frames, self._loop.counters.generations, metrics)
