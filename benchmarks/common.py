@@ -1,17 +1,25 @@
-"""What the benchmarks share: peers' venvs, whole-process timing and tables."""
+"""What the benchmarks share: peers' venvs, timing and tables."""
 
 import json
 import subprocess
 import sys
+import tempfile
 import time
 import venv
 from pathlib import Path
 
+import numpy as np
 import psutil
+
+import mahrl
+from mahrl.config.schema import Config
+from mahrl.context import Clock, Context
+from mahrl.jobs import Job
 
 HERE = Path(__file__).parent
 PEERS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
+    "benchmarl": ["torch==2.13.0", "benchmarl==1.5.2", "vmas==1.5.2"],
     "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sbx-rl==0.28.0"],
 }
 
@@ -56,6 +64,20 @@ def _resident(process: psutil.Process) -> int:
         return sum(each.memory_info().rss for each in [process, *process.children()])
     except psutil.NoSuchProcess:
         return 0
+
+
+def training_rate(config: object, overrides: list[str]) -> float:
+    """A real run's frames over its wall-clock time, once the workers have started."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows = mahrl.train(config, overrides, folder, quiet=True).metrics[2:-1]
+    frames = np.diff([row["frames"] for row in rows])
+    return frames.sum() / (frames / [row["speed/frames_per_second"] for row in rows[1:]]).sum()
+
+
+def first_job(config: Config) -> Job:
+    optimizers = config.method.optimizers(config.spec, Context(np.random.default_rng(0))).values()
+    parameters = {name: array for each in optimizers for name, array in each.ask().items()}
+    return config.plan().job(parameters, config.seed, Clock())
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

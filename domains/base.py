@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mahrl.arrays import Flags, Floats, Ints, Seeds
+from mahrl.arrays import Doubles, Flags, Floats, Ints, Seeds
 from mahrl.jobs import Table
 from mahrl.scene import Scene
-from mahrl.schema import Settings, key
+from mahrl.schema import Part
 from mahrl.spec import Spec
 
 ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core's cache
@@ -58,20 +58,29 @@ class Domain(Scene, ABC):
         return {}
 
     def state(self) -> Floats:
-        """[episodes, *] The whole world, for central critics."""
-        return self.observations.reshape(len(self.observations), -1).copy()
+        """[episodes, spec.state_size] The whole world, for central critics."""
+        raise NotImplementedError
+
+    def keep_paths(self) -> None:
+        """Called after `prepare`, if `counterfactuals` will be."""
+
+    def counterfactuals(self, copies: int) -> Doubles:
+        """[episodes, agents, 1 + copies] How the return of the paths just taken would change.
+
+        First without the agent, then with 1 to `copies` more of it. See `Spec.has_counterfactuals`.
+        """
+        raise NotImplementedError
 
     def close(self) -> None:
         """Release what it holds outside this process."""
 
 
-class DomainSettings(Settings, ABC):
+class DomainSettings(Part, ABC):
     """A domain's keys. Its module stays light, so that a bad config is refused at once."""
 
+    KIND = "domain"
     # Its own defaults for keys of other sections, as {section: {key: value}}.
     DEFAULTS: ClassVar[dict[str, dict[str, Any]]] = {}
-
-    id: str = key(..., "The domain's name.")
 
     @abstractmethod
     def spec(self) -> Spec: ...

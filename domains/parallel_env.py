@@ -34,11 +34,12 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         self.action_spaces = dict(zip(spec.agents, map(_box, spec.action_spaces), strict=True))
         middle, half = (np.array([each.scale[i] for each in spec.action_spaces]) for i in (0, 1))
         self._units = (middle, half) if middle.any() or (half != 1).any() else None
-        self._skills = [skill.name for skill in spec.skills]
+        self._skills = spec.skill_names
         self._actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
         self._rng = np.random.default_rng()
         self.domain.reset(np.zeros(1, np.uint64), _RECORDED)
-        self.state_space = Box(-np.inf, np.inf, self.state().shape)
+        if spec.state_size:
+            self.state_space = Box(-np.inf, np.inf, (spec.state_size,))
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]

@@ -2,8 +2,9 @@ domain:
   id: recall.py:Recall
 method:
   id: ppo
-  memory: gru        # or lstm; with none it can only guess
-  memory_size: 32
+  network:
+    id: gru          # or lstm; a dense one can only guess
+    units: 32
   hidden: [32]
   envs: 16
   steps: 18

@@ -16,7 +16,7 @@ from mahrl.jobs import Job
 from mahrl.runs import code
 from mahrl.runs.changes import as_begun, refuse_changes
 from mahrl.runs.folder import Location, Run
-from mahrl.runs.team import Team
+from mahrl.runs.team import Team, trained_as
 from mahrl.seeds import episode_seeds
 
 if TYPE_CHECKING:
@@ -47,9 +47,10 @@ def train(
     if out is not None:
         Run(out).refuse_if_taken()
     from mahrl.runs import launch
+    from mahrl.runs.inheritance import inherit
 
     with launch.prepared(resolved) as loop:
-        launch.inherit(loop)
+        inherit(loop)
         described = f"{resolved.domain.id.rpartition(':')[2]}_{resolved.method.id}"
         run = Run.create(out, described if isinstance(config, Mapping) else Path(config).stem)
         with run.writing():
@@ -86,13 +87,14 @@ def resume(
             config = resolve([*layers, pinned, override_layer(overrides)])
         begun = begun.model_copy(update={"horizon": horizon})
         refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
-        if run.kept_team_file.exists() and (reason := config.spec.mismatch(Team.read(run).spec)):
+        if run.kept_team_file.exists() and (reason := config.spec.mismatch(trained_as(run)[1])):
             raise InputError(f"domain: the run cannot go on in the world as it is now: {reason}")
         from mahrl.runs import launch
+        from mahrl.runs.inheritance import inherit
 
         with launch.prepared(config) as loop:
             if checkpoint is None:
-                launch.inherit(loop)
+                inherit(loop)
             launch.conduct(run, loop, checkpoint, code.is_mine(run), quiet)
     return run
 
@@ -109,7 +111,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run's team on held-out episodes; by default, those of the run's final test."""
     run = Run.existing(folder)
-    team = Team.read(run, at)
+    team = Team.read(run, at, trust=trust, accept_changes=accept_changes)
     with code.guard(run, trust):
         layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)
         stored = resolve([*layers, Layer.of("eval", {"workers": 0})], training=False)
@@ -148,9 +150,12 @@ def check(domain: str, overrides: Iterable[str] = (), *, timeout: float = 60) ->
         yield from findings(settings, timeout)
 
 
-def load(folder: Location, at: int | str | None = None) -> Team:
-    """A run's kept team; with `at`, its "last" champion or the team it had kept at a frame."""
-    return Team.read(Run.existing(folder), at)
+def load(folder: Location, at: int | str | None = None, *, trust: bool = False) -> Team:
+    """A run's kept team; with `at`, its "last" champion or the team it had kept at a frame.
+
+    `trust` allows a method's plugins in someone else's run. The domain is never imported.
+    """
+    return Team.read(Run.existing(folder), at, trust=trust)
 
 
 def make(domain: str, /, **keys: Any) -> "ParallelEnv":

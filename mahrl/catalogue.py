@@ -7,14 +7,9 @@ from mahrl.config.sources import shipped
 def catalogue() -> dict[str, dict[str, str]]:
     """Names and one-line descriptions: a class's docstring, or a config's opening comment."""
     groups = {
-        f"{section}s": {
-            name: str(registry.settings_class(section, name).__doc__).splitlines()[0]
-            for name in names
-        }
-        for section, names in registry.CATALOGUE.items()
-    }
-    groups["domains"] |= {
-        name: f"Installed: {point.value}" for name, point in registry.installed_domains().items()
+        f"{kind}s": {name: str(registry.find(kind, name).__doc__).splitlines()[0] for name in names}
+        | {name: f"Installed: {point.value}" for name, point in registry.installed(kind).items()}
+        for kind, names in registry.CATALOGUE.items()
     }
     groups["domains"] |= {
         "gymnasium:NAME": "Any Gymnasium environment.",

@@ -29,7 +29,7 @@ def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
         i, count = spec.kinds.index(kind), spec.kinds.count(kind)
         seen, actions = spec.observation_spaces[i], spec.action_spaces[i]
         yield f"ok    {count} x {kind}: observes {seen}, acts in {actions}"
-    yield f"ok    skills: {', '.join(skill.name for skill in spec.skills) or 'none'}"
+    yield f"ok    skills: {', '.join(spec.skill_names) or 'none'}"
 
     with closing(settings.build()) as batch:
 

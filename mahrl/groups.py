@@ -5,6 +5,9 @@ import numpy as np
 from mahrl.arrays import Array, Ints
 from mahrl.spec import Spec
 
+_WHOLE_TEAM = ("next_times", "states", "next_states")  # columns with no axis of agents
+_UNUSED = ("episode", "skill_rewards", "next_skill_mask")
+
 
 class Groups:
     """A group for each distinct label. `of_agent` [agents] says which one each agent is in."""
@@ -18,6 +21,8 @@ class Groups:
         self.filled = np.arange(self.sizes.max()) < self.sizes[:, None]
         self.members: Ints = np.zeros(self.filled.shape, np.int64)
         self.members[self.filled] = self.of_agent.argsort(kind="stable")
+        self.seats: Ints = np.empty_like(self.of_agent)  # [agents] each one's place in its group
+        self.seats[self.members[self.filled]] = self.filled.nonzero()[1]
 
     @classmethod
     def sharing(cls, spec: Spec, by: str) -> "Groups":
@@ -39,10 +44,13 @@ class Groups:
 
     def streams(self, transitions: dict[str, Array], envs: int) -> dict[str, Array]:
         """A segment's columns, stacked. "acted" is false for padding and for absent agents."""
-        per_agent = transitions | {
-            "next_times": transitions["next_times"][:, None].repeat(len(self.of_agent), axis=1)
+        table = {
+            name: self.stack(self._for_each(column) if name in _WHOLE_TEAM else column, envs)
+            for name, column in transitions.items()
+            if name not in _UNUSED
         }
-        skipped = ("episode", "skill_rewards")
-        table = {k: self.stack(column, envs) for k, column in per_agent.items() if k not in skipped}
         table["acted"] &= np.tile(self.filled, envs)[:, None]
         return table
+
+    def _for_each(self, column: Array) -> Array:
+        return column[:, None].repeat(len(self.of_agent), axis=1)

@@ -42,6 +42,8 @@ class Job:
     world: World = "train"
     most_steps: int | None = None  # the budget's own limit on an episode of unknown length
     segment: Segment | None = None
+    with_states: bool = False  # record the domain's `state` too
+    copies: int | None = None  # ask for the domain's `counterfactuals`, with so many copies
 
     @classmethod
     def greedy(
@@ -112,11 +114,25 @@ class Result:
     # `lockstep.py` lists the columns.
     transitions: Table = field(default_factory=dict)
     carry: Table = field(default_factory=dict)  # [envs, ...] what a segment leaves in flight
+    # [episodes, agents, 1 + copies] if the job asked for them. See `Domain.counterfactuals`.
+    counterfactuals: Doubles | None = None
     # When each of the joined jobs ended, and its number of episodes or envs.
     arrivals: tuple[tuple[float, int], ...] = ()
 
     def stamped(self, batch: int) -> "Result":
         return replace(self, arrivals=((time.monotonic(), batch),))
+
+    def first(self, episodes: int) -> "Result":
+        """With the scores of so many episodes alone. It keeps all the transitions."""
+        changes = self.counterfactuals
+        return replace(
+            self,
+            returns=self.returns[:episodes],
+            discounted=self.discounted[:episodes],
+            lengths=self.lengths[:episodes],
+            metrics={name: column[:episodes] for name, column in self.metrics.items()},
+            counterfactuals=None if changes is None else changes[:episodes],
+        )
 
     @classmethod
     def join(cls, parts: Sequence["Result"]) -> "Result":
@@ -126,6 +142,7 @@ class Result:
             if part.transitions:
                 recorded.append(part.transitions | {"episode": part.transitions["episode"] + first})
             first += sum(batch for _, batch in part.arrivals)
+        changes = [part.counterfactuals for part in parts if part.counterfactuals is not None]
         return cls(
             np.concatenate([part.returns for part in parts]),
             np.concatenate([part.discounted for part in parts]),
@@ -134,6 +151,7 @@ class Result:
             join_sparse([(part.metrics, len(part.lengths)) for part in parts]),
             _join_tables(recorded),
             _join_tables([part.carry for part in parts]),
+            np.concatenate(changes) if changes else None,
             tuple(arrival for part in parts for arrival in part.arrivals),
         )
 

@@ -33,7 +33,7 @@ class Loop:
     """Ask the optimizers for teams, play them, tell the optimizers, and keep the best team."""
 
     def __init__(self, config: Config, executor: Executor) -> None:
-        self.config, self.executor, self.plan = config, executor, config.method.plan()
+        self.config, self.executor, self.plan = config, executor, config.plan()
         self.counters, horizon = Counters(), config.schedule_horizon
         rng = np.random.default_rng(config.seed)
         self._context = Context(
@@ -49,20 +49,19 @@ class Loop:
         self._seconds = {}
         with self._timed("ask"):
             parameters = {k: v for each in optimizers for k, v in each.ask().items()}
-            job = self.plan.job(parameters, self.config.seed, counters.generations)
+            job = self.plan.job(parameters, self.config.seed, counters)
             self._submit(job := self._within_budget(job, reserve=self._validation_episodes()))
         with self._timed("update"):
             for optimizer in optimizers:
                 optimizer.update()
         with self._timed("rollout"):
-            result = self.executor.collect()
-            self.plan.advance(result)
+            result = self.plan.advance(played := self.executor.collect())
         with self._timed("tell"):
             for optimizer in optimizers:
                 optimizer.tell(result)
-        self._count(job, result)
+        self._count(job, played)
         counters.generations += 1
-        counters.episodes += len(result.lengths)
+        counters.episodes += len(played.lengths)
 
         metrics = scores.tagged("train", scores.means(result))
         for optimizer in optimizers:

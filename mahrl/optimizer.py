@@ -43,6 +43,9 @@ class Optimizer(ABC):
     @abstractmethod
     def set_learned(self, learned: Parameters) -> None: ...
 
+    def borrow(self, read: Callable[[str], State]) -> None:  # noqa: B027
+        """As a run begins, take what its keys ask for from others. `read` gives a loop's state."""
+
     def state(self) -> State:
         """All that a resume needs besides `learned`."""
         return {}

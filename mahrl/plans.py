@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from mahrl.arrays import Array, Flags, Parameters, State
+from mahrl.arrays import Array, Ints, Parameters, Seeds, State
+from mahrl.context import Clock
 from mahrl.jobs import Job, Result, Segment, Table
 from mahrl.seeds import episode_seeds
 
@@ -18,7 +18,7 @@ class Plan(ABC):
     episodes: int  # for each team, played side by side
 
     @abstractmethod
-    def job(self, parameters: Parameters, seed: int, generation: int) -> Job: ...
+    def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job: ...
 
     @abstractmethod
     def most_frames(self, episode_steps: int) -> int:
@@ -28,8 +28,9 @@ class Plan(ABC):
     def most_recorded(self, episode_steps: int) -> int:
         """How many of those frames come back as transitions."""
 
-    def advance(self, result: Result) -> None:  # noqa: B027
-        """Take note of where the generation ended."""
+    def advance(self, result: Result) -> Result:
+        """Take note of where the generation ended; return what optimizers should hear of it."""
+        return result
 
     def state(self) -> State:
         return {}
@@ -46,27 +47,86 @@ class Episodes(Plan):
 
     teams: int
     episodes: int
-    recorded: int = 0  # of each team's episodes; these also explore
     gamma: float = 1.0
+    exploring: int = 0  # of each team's episodes; these are recorded
+    recorded: int = 0  # at least so many are recorded, whether they explore or not
+    copies: int | None = None  # see `Job.copies`
+    own_worlds: bool = False  # for teams that are not compared
+    # Further teams play in worlds of their own, and are not scored.
+    # Scouts play the parameter "champion". Their worst worlds replace up to `rematches` new ones.
+    scouts: int = 0
+    rematches: int = 0
+    # Guests explore with the parameter "guest", which is replaced by a flag for each team.
+    guests: int = 0
+    # Practice teams explore too. The parameter "practice" counts them through the run, else -1.
+    practice: int = 0
+    practice_until: int | None = None  # in frames
+    _hard: Seeds = field(default_factory=lambda: np.zeros(0, np.uint64))
 
-    @cached_property
-    def _recorded(self) -> Flags:
-        """[teams, episodes] Teams record different episodes, so that every world is recorded."""
-        turn = (np.arange(self.episodes) - np.arange(self.teams)[:, None]) % self.episodes
-        return turn < self.recorded
+    @property
+    def _extra(self) -> int:
+        return self.scouts + self.guests + self.practice
 
-    def job(self, parameters: Parameters, seed: int, generation: int) -> Job:
-        recorded = self._recorded
-        worlds = episode_seeds(seed, "train", generation * self.episodes, self.episodes)
-        actions = ~episode_seeds(seed, "train", generation * recorded.size, recorded.size)
-        seeds, action_seeds = worlds[None].repeat(self.teams, 0), actions.reshape(recorded.shape)
-        return Job(parameters, seeds, action_seeds, recorded.astype(float), recorded, self.gamma)
+    def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job:
+        teams, episodes, generation = self.teams, self.episodes, clock.generations
+        practises = self.practice_until is None or clock.frames < self.practice_until
+        rows = np.arange(teams + self._extra - (0 if practises else self.practice))
+        # Teams record different episodes, so that every world is recorded.
+        turn = (np.arange(episodes) - rows[:, None]) % episodes
+        turn[teams:], turn[teams + self.scouts :] = episodes, -1
+
+        def stream(count: int) -> Seeds:
+            seeds = episode_seeds(seed, "train", generation * count * episodes, count * episodes)
+            return seeds.reshape(count, episodes)
+
+        alike = 0 if self.own_worlds else teams - 1
+        seeds = stream(teams + self._extra - alike)[(rows - alike).clip(min=0)]
+        seeds[:teams, : len(self._hard)] = self._hard
+        self._scouted = seeds[teams : teams + self.scouts].ravel()
+        action_seeds = ~stream(teams + self._extra)[: len(rows)]
+        noise, recorded = turn < self.exploring, turn < max(self.exploring, self.recorded)
+        arrays = seeds, action_seeds, noise.astype(float), recorded
+        return Job(
+            self._seated(parameters, rows, generation), *arrays, self.gamma, copies=self.copies
+        )
+
+    def _seated(self, parameters: Parameters, rows: Ints, generation: int) -> Parameters:
+        """The parameters of all the teams, the further ones included."""
+        given: Table = dict(parameters)
+        champion, beyond = given.pop("champion", None), rows - self.teams - self.scouts
+        if len(rows) == self.teams:
+            return given
+        given = {k: v[rows % self.teams] if len(v) > 1 else v for k, v in given.items()}
+        if self.scouts:
+            given["members"][self.teams :][: self.scouts] = champion
+        if self.guests:
+            is_guest = (beyond >= 0) & (beyond < self.guests)
+            given["members"][is_guest], given["guest"] = given["guest"], is_guest
+        if self.practice:
+            counted = generation * self.practice + beyond - self.guests
+            given["practice"] = np.where(beyond < self.guests, -1, counted)
+        return given
+
+    def advance(self, result: Result) -> Result:
+        scored = self.teams * self.episodes
+        if self.scouts:
+            returns = result.returns[scored:][: len(self._scouted)]
+            worst = returns.argsort(kind="stable")[: (returns < np.median(returns)).sum()]
+            self._hard = np.concatenate([self._scouted[worst], self._hard])[: self.rematches]
+        return result.first(scored) if self._extra else result
+
+    def state(self) -> State:
+        return {"hard": self._hard}
+
+    def load(self, state: State) -> None:
+        self._hard = state["hard"]
 
     def most_frames(self, episode_steps: int) -> int:
-        return self.teams * self.episodes * episode_steps
+        return (self.teams + self._extra) * self.episodes * episode_steps
 
     def most_recorded(self, episode_steps: int) -> int:
-        return self.teams * self.recorded * episode_steps
+        scored = self.teams * max(self.exploring, self.recorded)
+        return (scored + (self.guests + self.practice) * self.episodes) * episode_steps
 
 
 @dataclass
@@ -80,17 +140,19 @@ class Segments(Plan):
 
     episodes: int
     steps: int
+    with_states: bool = False
     teams: int = 1
     _carry: Table = field(default_factory=dict)
     _history: list[list[Array]] = field(default_factory=list)
 
-    def job(self, parameters: Parameters, seed: int, generation: int) -> Job:
+    def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job:
         carry, shape = self._carry, (1, self.episodes)
         seeds = (carry["seeds"] if carry else episode_seeds(seed, "train", 0, self.episodes))[None]
         segment = Segment(self.steps, self.episodes, carry, self._history)
-        return Job(parameters, seeds, ~seeds, np.ones(shape), np.ones(shape, bool), segment=segment)
+        flags = np.ones(shape), np.ones(shape, bool)
+        return Job(parameters, seeds, ~seeds, *flags, segment=segment, with_states=self.with_states)
 
-    def advance(self, result: Result) -> None:
+    def advance(self, result: Result) -> Result:
         self._carry, actions = result.carry, result.transitions["actions"]
         self._history = self._history or [[] for _ in range(self.episodes)]
         for env, time in enumerate(self._carry["times"].tolist()):
@@ -98,6 +160,7 @@ class Segments(Plan):
             if time <= self.steps:
                 self._history[env].clear()
             self._history[env].append(actions[end - min(time, self.steps) : end].copy())
+        return result
 
     def most_frames(self, episode_steps: int) -> int:
         return self.episodes * self.steps

@@ -15,6 +15,8 @@ from typing import Any
 from mahrl.errors import InputError, suggest, with_traceback
 
 _FILE = re.compile(r"(.+\.py):([\w.]+)")
+# A part's key may hold its id alone.
+_CODE_KEYS = ("id", "rewards", "selector", "network", "variation", "formation", "credit")
 
 # Each file as it was loaded. Workers get these, so an edit during a run cannot reach them.
 sources: dict[str, bytes] = {}
@@ -36,14 +38,8 @@ def relocated(value: Any, move: Callable[[str], str], key: str = "") -> Any:
     return value
 
 
-def names_code(value: Any, key: str = "") -> bool:
-    if isinstance(value, Mapping):
-        return any(names_code(inner, str(name)) for name, inner in value.items())
-    return _is_code_key(key) and isinstance(value, str) and ":" in value
-
-
 def _is_code_key(key: str) -> bool:
-    return key.lower().rpartition(".")[2] in ("id", "rewards")
+    return key.lower().rpartition(".")[2] in _CODE_KEYS
 
 
 @contextmanager

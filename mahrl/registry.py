@@ -1,16 +1,25 @@
-"""The domains and methods that a config can name. Each is imported only when it is named."""
+"""The parts that a config can name. Each is imported only when it is named."""
 
 import pkgutil
 from importlib import metadata
+from inspect import isabstract
 from typing import Any
 
 from mahrl import plugins
-from mahrl.domains.base import DomainSettings
-from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError, nearest, suggest
-from mahrl.schema import Settings
+from mahrl.schema import Part
 from mahrl.spec import Spec
 
+# What a user's own part must derive from.
+BASES = {
+    "domain": "mahrl.domains.base:DomainSettings",
+    "method": "mahrl.methods.base:Method",
+    "selector": "mahrl.methods.selectors:Selector",
+    "network": "mahrl.networks.settings:Architecture",
+    "variation": "mahrl.populations.variation:Variation",
+    "formation": "mahrl.populations.formation:Formation",
+    "credit": "mahrl.populations.credit:Credit",
+}
 CATALOGUE = {
     "domain": {
         "rover": "mahrl.domains.rover.settings:RoverSettings",
@@ -19,6 +28,10 @@ CATALOGUE = {
     "method": {
         "hierarchical": "mahrl.methods.hierarchical:Hierarchical",
         "ccea": "mahrl.methods.ccea:CCEA",
+        "merl": "mahrl.methods.merl:MERL",
+        "mappo": "mahrl.methods.on_policy:MAPPO",
+        "matd3": "mahrl.methods.off_policy:MATD3",
+        "maddpg": "mahrl.methods.off_policy:MADDPG",
         "ppo": "mahrl.methods.on_policy:PPO",
         "a2c": "mahrl.methods.on_policy:A2C",
         "a3c": "mahrl.methods.on_policy:A3C",
@@ -30,53 +43,85 @@ CATALOGUE = {
         "random": "mahrl.methods.baselines:Random",
         "scripted": "mahrl.methods.baselines:Scripted",
     },
+    "selector": {
+        "evolved": "mahrl.methods.selectors:Evolved",
+        "dqn": "mahrl.methods.selectors:Learned",
+        "both": "mahrl.methods.selectors:Both",
+        "random": "mahrl.methods.selectors:Random",
+    },
+    "network": {
+        "dense": "mahrl.networks.settings:DenseSettings",
+        "gru": "mahrl.networks.settings:GRUSettings",
+        "lstm": "mahrl.networks.settings:LSTMSettings",
+    },
+    "variation": {"ssne": "mahrl.populations.variation:SSNE"},
+    "formation": {
+        "shuffled": "mahrl.populations.formation:Shuffled",
+        "champions": "mahrl.populations.formation:WithChampions",
+        "hall_of_fame": "mahrl.populations.formation:WithTheFamous",
+    },
+    "credit": {
+        "g": "mahrl.populations.credit:TeamReturn",
+        "d": "mahrl.populations.credit:Difference",
+        "d++": "mahrl.populations.credit:DifferencePlusPlus",
+        "fitness_critic": "mahrl.methods.fitness_critic:FitnessCritic",
+    },
 }
 FAMILIES = ("gymnasium", "pettingzoo")  # prefixes for those libraries' own registries
 
-
-def installed_domains() -> dict[str, metadata.EntryPoint]:
-    return {point.name: point for point in metadata.entry_points(group="mahrl.domains")}
+_EXTERNAL = "mahrl.domains.external.settings:ExternalSettings"
 
 
-def canonical_id(section: str, name: Any) -> str:
-    known = list(CATALOGUE[section])
+def installed(kind: str) -> dict[str, metadata.EntryPoint]:
+    return {point.name: point for point in metadata.entry_points(group=f"mahrl.{kind}s")}
+
+
+def canonical_id(kind: str, name: Any) -> str:
+    known = list(CATALOGUE[kind])
     if isinstance(name, str) and name.lower() in known:
         return name.lower()
-    if section == "domain":
-        family, colon, rest = str(name).partition(":")
-        if colon and isinstance(name, str):
-            return f"{family.lower()}:{rest}" if family.lower() in FAMILIES else name
-        known += installed_domains()
+    if isinstance(name, str) and ":" in name:
+        family, _, rest = name.partition(":")
+        return f"{family.lower()}:{rest}" if family.lower() in FAMILIES else name
+    known += installed(kind)
     if name is None:
         raise SettingError("id", f"is required; choose from {', '.join(known)}")
     if match := next((each for each in known if each.lower() == str(name).lower()), None):
         return match
     hint = suggest(name, known)
-    if section == "domain" and not nearest(name, known):
-        hint += ", or write gymnasium:NAME, pettingzoo:NAME or my_file.py:factory"
-    raise SettingError("id", f"unknown {section} {name!r}; {hint}")
+    if not nearest(name, known):
+        others = "gymnasium:NAME, pettingzoo:NAME or my_file.py:factory"
+        hint += f", or write {others if kind == 'domain' else 'my_file.py:name'}"
+    raise SettingError("id", f"unknown {kind} {name!r}; {hint}")
 
 
-def find(section: str, name: str) -> Any:
+def find(kind: str, name: str) -> Any:
     """The settings class or the factory behind a canonical id."""
-    if name in CATALOGUE[section]:
-        return pkgutil.resolve_name(CATALOGUE[section][name])
+    if name in CATALOGUE[kind]:
+        return pkgutil.resolve_name(CATALOGUE[kind][name])
     try:
         if ":" in name:
             return plugins.load(name)
         with plugins.importing(name):
-            return installed_domains()[name].load()
+            return installed(kind)[name].load()
     except InputError as error:
         raise SettingError("id", str(error)) from None
 
 
-def settings_class(section: str, name: Any) -> type[Settings]:
-    """The keys of the domain or method called `name`."""
-    name = canonical_id(section, name)
-    found = None if name.partition(":")[0] in FAMILIES else find(section, name)
-    if section == "method" or (isinstance(found, type) and issubclass(found, DomainSettings)):
-        return found  # type: ignore[return-value]
-    return ExternalSettings
+def settings_class(kind: str, name: Any) -> type[Part]:
+    """The keys of the part called `name`."""
+    name = canonical_id(kind, name)
+    is_family = kind == "domain" and name.partition(":")[0] in FAMILIES
+    found: Any = None if is_family else find(kind, name)
+    if not (isinstance(found, type) and issubclass(found, pkgutil.resolve_name(BASES[kind]))):
+        if kind != "domain":
+            base = BASES[kind].replace(":", ".")
+            raise SettingError("id", f"{name} should be a subclass of {base}")
+        found = pkgutil.resolve_name(_EXTERNAL)
+    if isabstract(found):
+        missing = ", ".join(sorted(found.__abstractmethods__))
+        raise SettingError("id", f"{name} must define {missing}")
+    return found  # type: ignore[no-any-return]
 
 
 def methods_for(spec: Spec) -> list[str]:

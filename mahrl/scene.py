@@ -23,7 +23,7 @@ class Scene:
         self.active = np.ones(shape, bool)  # who acts next
         self.observations = np.zeros((*shape, spec.observation_size), np.float32)
         self.action_mask = spec.action_mask[None].repeat(episodes, axis=0)
-        masked_skills = 0 if spec.skills_need_input else len(spec.skills)
+        masked_skills = 0 if spec.has_readings else len(spec.skills)
         self.skill_mask = np.zeros((*shape, masked_skills), np.float32)  # negative: unavailable
 
     def script(self) -> Floats:
@@ -57,7 +57,7 @@ class Scene:
     def _skill_flags(self, given: Any) -> Any:
         if given is None:
             return 0
-        names = [skill.name for skill in self.spec.skills]
+        names = self.spec.skill_names
         if isinstance(given, Mapping):
             for name in given.keys() - names:
                 raise ValueError(

@@ -1,9 +1,9 @@
 """What every section of a config is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeGuard, get_args, get_origin
 
 import numpy as np
 from pydantic import (
@@ -18,6 +18,9 @@ from pydantic import (
 )
 
 from mahrl.errors import SettingError
+
+if TYPE_CHECKING:
+    from mahrl.spec import Spec
 
 # Marks a mapping of user-named entries that a later layer replaces instead of merging into.
 REPLACED = "replaced"
@@ -39,14 +42,58 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _choices_ignore_case(cls, value: Any, info: ValidationInfo) -> Any:
+    def _read_names(cls, value: Any, info: ValidationInfo) -> Any:
+        """A part's id picks its class. Ids and choices are taken in any letter case."""
         kind = cls.model_fields[str(info.field_name)].annotation
+        if is_part(kind) and isinstance(value, str | dict):
+            from mahrl import registry
+
+            keys = value if isinstance(value, dict) else {"id": value}
+            name = registry.canonical_id(kind.KIND, keys.get("id"))
+            return registry.settings_class(kind.KIND, name).model_validate(keys | {"id": name})
         is_choice = get_origin(kind) is Literal and isinstance(value, str)
         return value.lower() if is_choice and value.lower() in get_args(kind) else value
 
     def as_tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = plain(self.model_dump())
         return tree
+
+    def check_fit(self, spec: "Spec") -> None:
+        """Raise SettingError for a key of this section that does not suit the domain."""
+
+    def refuse_unused(self, names: Iterable[str], reason: str) -> None:
+        """Raise SettingError for the first of these keys that differs from its default."""
+        blank = type(self).model_construct()
+        for name in names:
+            given, usual = getattr(self, name), getattr(blank, name)
+            if isinstance(given, Part):  # its default is an id
+                usual = type(given)(id=usual) if usual == given.id else None
+            if _tree(given) != _tree(usual):
+                raise SettingError(name, reason)
+
+    def walk(self, prefix: str) -> Iterator[tuple[str, "Settings"]]:
+        """This section and all those under it, each with its dotted key."""
+        yield prefix, self
+        for name, value in self:
+            if isinstance(value, Settings):
+                yield from value.walk(f"{prefix}.{name}")
+
+
+def _tree(value: Any) -> Any:
+    return value.as_tree() if isinstance(value, Settings) else value
+
+
+class Part(Settings):
+    """A section whose `id` picks its class: a built-in one, or a user's."""
+
+    KIND: ClassVar[str]  # its heading in the registry
+
+    id: str
+
+
+def is_part(annotation: Any) -> TypeGuard[type[Part]]:
+    is_class = get_origin(annotation) is None and isinstance(annotation, type)
+    return is_class and issubclass(annotation, Part)
 
 
 def plain(value: Any, where: str = "") -> Any:
@@ -77,6 +124,11 @@ def changed(settings: type[Settings], name: str, default: Any) -> Any:
 def section(settings: type[Settings], meaning: str) -> Any:
     """A nested section whose keys all have defaults."""
     return Field(default_factory=settings, description=meaning)
+
+
+def part(default: str, meaning: str) -> Any:
+    """A key that holds a Part: an id, or a mapping with an id and that part's own keys."""
+    return Field(default, description=meaning, validate_default=True)
 
 
 def expecting(forms: str) -> WrapValidator:

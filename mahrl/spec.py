@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise, zip_longest
 import numpy as np
 
 from mahrl.arrays import Flags, Ints
+from mahrl.errors import SettingError
 from mahrl.spaces import Space
 
 
@@ -30,10 +31,13 @@ class Spec:
     channels: tuple[str, ...] = ()  # names for an observation's parts
     skills: tuple[Skill, ...] = ()
     skill_inputs: int = 0
-    # If true, a skill may start only while one of its inputs is not negative.
-    # Otherwise the domain's `skill_mask` says.
-    skills_need_input: bool = False
+    # If true, an observation is `channels` of `skill_inputs` readings, negative where nothing is
+    # sensed, and a skill may start only while its channel has a reading. Otherwise the domain's
+    # `skill_mask` says.
+    has_readings: bool = False
     has_script: bool = False
+    has_counterfactuals: bool = False
+    state_size: int = 0  # 0 if the domain has no `state`
 
     @cached_property
     def observation_size(self) -> int:
@@ -80,6 +84,21 @@ class Spec:
         values = 2 * self.observation_size + self.action_size + len(self.skills)
         return len(self.agents) * (4 * values + 2 * self.options + 20) + 16
 
+    @cached_property
+    def skill_names(self) -> list[str]:
+        return [skill.name for skill in self.skills]
+
+    @property
+    def pooled_size(self) -> int:
+        """An observation's size with one value for each channel."""
+        return self.observation_size - len(self.channels) * (self.skill_inputs - 1)
+
+    def reads_channels(self, key: str, given: bool | None) -> bool:
+        """The value of a key that is on by default where there are readings, and needs them."""
+        if given and not self.has_readings:
+            raise SettingError(key, "this domain's observations are not channels of readings")
+        return self.has_readings if given is None else given
+
     def mismatch(self, trained: "Spec") -> str | None:
         """Why networks trained under the other spec cannot act under this one, if they cannot."""
         here, there = self._layout(), trained._layout()
@@ -99,5 +118,5 @@ class Spec:
                 f"{s.low} to {s.high}" if s.kind == "Box" else f"from {s.starts}"
                 for s in self.action_spaces
             ],
-            "skills": [skill.name for skill in self.skills],
+            "skills": self.skill_names,
         }

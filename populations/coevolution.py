@@ -1,103 +1,182 @@
-"""Cooperative co-evolution: a population for each agent, scored in teams."""
+"""Cooperative co-evolution: populations whose members are scored in teams."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Floats, Metrics, Parameters, State
+from mahrl.arrays import Doubles, Floats, Ints, Metrics, Parameters, State
 from mahrl.context import Context
+from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
-from mahrl.networks.dense import Dense
+from mahrl.networks.base import Network
 from mahrl.optimizer import Optimizer
-from mahrl.populations import teams
+from mahrl.populations.credit import TeamReturn
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.populations.ssne import Populations
 from mahrl.spec import Spec
 
+FAINT = 1e-9  # the weight of promise beside the discounted return
 PROBES = 64  # observations on which anchors' behaviour is compared
 
 # (an agent's genomes [members, size], transitions, that agent) -> how each acts, [members, ...]
 Behaviour = Callable[[Floats, Table, int], Floats]
 
 
+class Migration(NamedTuple):
+    """Every `period` generations, a learner's `members` [1, groups, size] join the populations."""
+
+    learner: Optimizer
+    members: Callable[[], Floats]
+    period: int
+
+
 class Coevolution(Optimizer):
-    """Provides "members" [teams, agents, size].
+    """Provides "members" [teams, groups, size].
 
     Under a sparse reward, teams of strangers almost never score. So until some team does better
     than another, agents of a type share their genomes, play beside their own copies, and are
     redrawn every generation. After that the populations are founded, and each goes its own way.
 
-    The champion is the latest generation's team whose members have the best lineage scores.
+    The first `trial_generations` cannot found them. `promise` gives a figure for each episode that
+    ranks teams whose returns tie. They breed when next asked, so checkpoints hold scored members.
     """
 
     def __init__(
         self,
         settings: CoevolutionSettings,
         spec: Spec,
-        network: Dense,
+        network: Network,
         behaviour: Behaviour,
         context: Context,
+        migration: Migration | None = None,
+        promise: Callable[[Result], Doubles] | None = None,
+        trial_generations: int = 0,
     ) -> None:
         self._settings, self._spec, self._network = settings, spec, network
-        self._behaviour, self._context = behaviour, context
-        self._kinds, self._kin = Groups(spec.kinds), round(settings.kin * settings.population)
+        self._behaviour, self._context, self._migration = behaviour, context, migration
+        self._promise, self._trial_generations = promise, trial_generations
+        self._groups, self._roster = settings.groups(spec), settings.roster(spec)
+        self.names = ["team"] if settings.population_per == "team" else self._groups.names
+        self._assign, self.helpers = settings.credit.start(spec, context)
         self.founded = False
-        self.populations = Populations(self._ancestors(), network, settings.evolution)
+        self.populations = Populations(self._ancestors(), network, settings, context)
         self._champions = self.populations.genomes[:, 0].copy()
 
     def _ancestors(self) -> Floats:
-        kinds, members = len(self._kinds), self._settings.population
-        drawn = self._network.draw(kinds * members, self._context.rng)
-        return drawn.reshape(kinds, members, -1)[self._kinds.of_agent]
+        """[populations, members, a genome's size]"""
+        kinds, members = Groups(self._spec.kinds), self._settings.population
+        drawn = self._network.draw(len(kinds) * members, self._context.rng)
+        by_group = drawn.reshape(len(kinds), members, -1)[
+            kinds.of_agent[self._groups.members[:, 0]]
+        ]
+        if len(self.names) == len(by_group):
+            return by_group
+        return by_group.swapaxes(0, 1).reshape(1, members, -1)
 
     def ask(self) -> Parameters:
-        agents, members = len(self._spec.agents), self._settings.population
-        aligned = self._kin if self.founded else members
-        self.teams = teams.shuffled(
-            members, agents, self._settings.evals, aligned, self._context.rng
-        )
-        return {"members": self.populations.genomes[np.arange(agents), self.teams]}
+        populations = self.populations
+        if populations.is_scored:
+            self._renew()
+        self.teams, candidates = self._form(), populations.genomes
+        if self.teams.max() >= self._roster.champion:
+            guests = [self._champions[:, None], populations.famous()]
+            candidates = np.concatenate([candidates, *guests], axis=1)
+        self._playing = candidates[np.arange(len(self.names)), self.teams]
+        members = self._playing.reshape(len(self.teams), len(self._groups), -1)
+        return {"members": members, "champion": self.champion()["members"]}
+
+    def _renew(self) -> None:
+        populations, migrants = self.populations, None
+        if self._migration and self._context.clock.generations % self._migration.period == 0:
+            migrants = self._migration.members().reshape(len(self.names), -1)
+        if self.founded:
+            populations.breed(migrants)
+        else:
+            populations.restart(self._ancestors(), migrants)
+
+    def _form(self) -> Ints:
+        formation = self._settings.formation
+        roster = self._roster._replace(famous=self.populations.fame)
+        shape = (formation.count(self._roster), roster.populations)
+        if not self.founded:
+            return (np.arange(shape[0]) % roster.members)[:, None].repeat(shape[1], axis=1)
+        teams = np.asarray(formation.form(roster, self._context.rng))
+        if teams.shape != shape or teams.dtype.kind not in "iu":
+            found = f"{teams.dtype} of shape {teams.shape}"
+            raise RunError(f"formation {formation.id} gave {found}, not integers of shape {shape}")
+        if not 0 <= teams.min() <= teams.max() <= (last := roster.champion + roster.famous):
+            raise RunError(f"formation {formation.id} gave a number outside 0 to {last}")
+        return teams
 
     def tell(self, result: Result) -> None:
-        settings, populations, kinds = self._settings, self.populations, self._kinds
+        populations, each = self.populations, np.arange(len(self.names))
         returns = np.array([result.returns, result.discounted])
         scores = returns.reshape(2, len(self.teams), -1).mean(axis=2).T
-        fitness = teams.member_fitness(self.teams, scores, settings.evals, settings.fitness)
-        agents = np.arange(len(fitness))
-        standing = populations.score(fitness)[agents, self.teams].sum(axis=1)
-        best = self.teams[np.lexsort(standing.T[::-1])[-1]]
-        self._champions = populations.genomes[agents, best]
+        if self._promise:
+            scores[:, 1] += FAINT * self._promise(result).reshape(len(scores), -1).sum(axis=1)
+        earned = scores[:, None].repeat(len(each), axis=1)
+        by_return = isinstance(self._settings.credit, TeamReturn)
+        if not by_return:
+            earned[..., 0] = self._credit(result)
+        lineage = populations.score(self._fitness(earned))
+        if self._context.clock.generations >= self._trial_generations:
+            self.founded = self.founded or bool((earned != earned[0]).any())
 
-        self.founded = self.founded or bool((scores != scores[0]).any())
-        if not self.founded:
-            populations.restart(self._ancestors())
-            return
-        populations.breed(
-            self._context, self._probe(result) if settings.evolution.anchors else None
-        )
-        if self._kin:  # any agent of a type may lead, so that what it found alone is tried by all
-            leaders = kinds.members[np.arange(len(kinds)), self._context.rng.integers(kinds.sizes)]
-            populations.imitate(leaders[kinds.of_agent], self._kin)
+        # Other credit says how much a member is needed, and not how good its team is.
+        if by_return and self.teams.max() < self._roster.champion:
+            scores = lineage[each, self.teams].sum(axis=1)
+        self._champions = self._playing[np.lexsort(scores.T[::-1])[-1]].copy()
+        if self._settings.selection.anchors:
+            populations.behaviour = self._probe(result.transitions)
 
-    def _probe(self, result: Result) -> Floats:
-        frames = self._context.rng.integers(len(result.transitions["episode"]), size=PROBES)
-        probes = {name: column[frames] for name, column in result.transitions.items()}
-        return np.stack(
-            [
-                self._behaviour(genomes, probes, agent)
-                for agent, genomes in enumerate(self.populations.genomes)
-            ]
+    def _credit(self, result: Result) -> Doubles:
+        """[teams, populations] Means over episodes, and over the agents that a member plays."""
+        credit, shape = (
+            np.asarray(self._assign(result)),
+            (len(result.returns), len(self._spec.agents)),
         )
+        if credit.shape not in (shape, (shape[0], 1)) or not np.isfinite(credit).all():
+            raise RunError(
+                f"credit {self._settings.credit.id} should give finite numbers of shape {shape}, "
+                f"and gave {credit.dtype} of shape {credit.shape}, from {credit.min()} to "
+                f"{credit.max()}"
+            )
+        by_agent = (
+            np.broadcast_to(credit, shape).reshape(len(self.teams), -1, shape[1]).mean(axis=1)
+        )
+        plays = self._groups.of_agent[:, None] % len(self.names) == np.arange(len(self.names))
+        means: Doubles = np.stack([by_agent[:, agents].mean(axis=1) for agents in plays.T], axis=1)
+        return means
+
+    def _fitness(self, earned: Doubles) -> Doubles:
+        fitness = member_fitness(self.teams, earned, self._roster.members, self._settings.fitness)
+        if np.isnan(fitness).any():
+            population, member, _ = np.argwhere(np.isnan(fitness))[0]
+            left_out = f"member {member} of population {self.names[population]}"
+            raise RunError(f"formation {self._settings.formation.id} gave no team to {left_out}")
+        return fitness
+
+    def _probe(self, transitions: Table) -> Floats:
+        frames = self._context.rng.integers(len(transitions["episode"]), size=PROBES)
+        probes = {name: column[frames] for name, column in transitions.items()}
+        genomes, members = self.populations.genomes, self._roster.members
+        by_group = genomes.swapaxes(0, 1).reshape(members, len(self._groups), -1)
+        acts = [
+            self._behaviour(by_group[:, group], probes, agent).reshape(members, -1)
+            for group, agent in enumerate(self._groups.members[:, 0].tolist())
+        ]
+        return np.hstack(acts).reshape(members, len(genomes), -1).swapaxes(0, 1)
 
     def champion(self) -> Parameters:
-        return {"members": self._champions[None].copy()}
+        return {"members": self._champions.reshape(1, len(self._groups), -1).copy()}
 
     def metrics(self) -> Metrics:
         return {
-            f"{name}/{agent}": value
-            for agent, metrics in zip(self._spec.agents, self.populations.metrics(), strict=True)
-            for name, value in metrics.items()
+            f"{figure}/{name}": value
+            for name, metrics in zip(self.names, self.populations.metrics(), strict=True)
+            for figure, value in metrics.items()
         }
 
     def learned(self) -> Parameters:
@@ -109,8 +188,29 @@ class Coevolution(Optimizer):
         self.founded = True  # so that another run's populations are not redrawn
 
     def state(self) -> State:
-        return {"founded": self.founded} | self.populations.state()
+        return {"founded": self.founded, "populations": self.names} | self.populations.state()
 
     def load(self, state: State) -> None:
         self.founded = state["founded"]
         self.populations.load(state)
+
+
+def member_fitness(teams: Ints, earned: Doubles, members: int, reduction: str) -> Doubles:
+    """[populations, members, *], or NaN for a member in no team.
+
+    teams [teams, populations]; earned [teams, populations, *]. Champions and the famous get none.
+    """
+    team, population = np.nonzero(teams < members)
+    places, values = (population, teams[team, population]), earned[team, population]
+    fitness = np.full((teams.shape[1], members, earned.shape[2]), np.nan)
+    fitness[places] = values
+    if len(team) == teams.shape[1] * members:  # one team each
+        return fitness
+    if reduction != "mean":
+        (np.maximum if reduction == "max" else np.minimum).at(fitness, places, values)
+        return fitness
+    counts, fitness[places] = np.zeros((*fitness.shape[:2], 1)), 0
+    np.add.at(fitness, places, values)
+    np.add.at(counts, places, 1)
+    fitness /= counts.clip(min=1)
+    return fitness

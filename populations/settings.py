@@ -1,32 +1,33 @@
 """The keys of evolution, shared by every method that evolves."""
 
+import math
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
 from mahrl.errors import SettingError
-from mahrl.networks.dense import Dense
-from mahrl.schedule import Chance, Rate
-from mahrl.schema import Count, Positive, Settings, Share, Whole, Widths, key, section
+from mahrl.groups import Groups
+from mahrl.networks.base import Network
+from mahrl.networks.settings import NetworkSettings
+from mahrl.plans import Episodes
+from mahrl.populations.credit import Credit
+from mahrl.populations.formation import Formation, Roster, WithTheFamous
+from mahrl.populations.variation import Variation
+from mahrl.schedule import Chance
+from mahrl.schema import Count, Settings, Share, Whole, Widths, changed, key, part, section
 from mahrl.spec import Spec
 
+SCOUTS = 0.15  # for each team, where there are rematches
 
-class SSNESettings(Settings):
+PopulationPer = Literal["agent", "type", "team"]
+
+
+class SelectionSettings(Settings):
     elites: Share = key(0.2, "The share kept unchanged: half by fitness, half by lineage score.")
     anchors: Whole = key(0, "Good genomes kept beside the elites because they act most unalike.")
     tournament: Annotated[Count, Field(le=1000)] = key(
         3, "How many members compete to be each parent."
     )
-    crossover: Chance = key(0.1, "The chance that a pair of offspring swap whole neurons.")
-    blend: Chance = key(0.0, "The chance that an offspring blends two parents' weights.")
-    mutation: Chance = key(0.9, "The chance that an offspring is mutated.")
-    mutated_share: Share = key(0.05, "The most of each layer's weights that a mutation changes.")
-    mutation_scale: Rate = key(0.1, "The usual noise on a weight w is this times abs(w).")
-    noise: Literal["gaussian", "laplace", "uniform"] = key("gaussian", "The shape of that noise.")
-    output_shift: Rate = key(
-        0.3, "A mutation also moves one output's bias by noise of this scale, to change a ranking."
-    )
-    clamp: Positive = key(1e6, "No mutation takes a weight's size past this.")
     extinction: Chance = key(0.005, "The chance of an extinction event in a generation.")
     extinction_magnitude: Share = key(0.5, "The chance that the event redraws each offspring.")
     hall_of_fame: Whole = key(
@@ -38,42 +39,77 @@ class SSNESettings(Settings):
         return max(round(self.elites * population), 1)
 
 
-class CoevolutionSettings(Settings):
+class CoevolutionSettings(NetworkSettings):
     CARRIED = frozenset({"population", "episodes", "hidden"})
 
-    population: Annotated[Count, Field(ge=2)] = key(40, "Members in each agent's population.")
+    hidden: Widths = changed(NetworkSettings, "hidden", (32, 32))
+    population: Annotated[Count, Field(ge=2)] = key(40, "Members in each population.")
+    population_per: PopulationPer = key(
+        "agent",
+        "A member is one agent's network, one that all agents of a type use, or a whole team's.",
+    )
     episodes: Count = key(
         10, "Episodes for each team in a generation; all teams get the same ones."
     )
-    hidden: Widths = key((32, 32), "The hidden layers of the evolved networks.")
-    layer_norm: bool = key(False, "Standardise each hidden layer of the evolved networks.")
-    evals: Count = key(1, "How many teams each member plays in, in a generation.")
-    kin: Share = key(
+    rematches: Share = key(
         0.0,
-        "The share of teams in which all agents of a type have one genome; the rest are shuffled.",
+        "The share of those, rounded down, set in worlds where the champion lately did badly.",
     )
+    formation: SerializeAsAny[Formation] = part("shuffled", "How members are put into teams.")
+    evals: Count = key(1, "How many teams each member plays in, in a generation.")
+    credit: SerializeAsAny[Credit] = part("g", "What an episode is worth to each agent.")
     fitness: Literal["max", "mean", "min"] = key(
-        "max", "How the returns of a member's `evals` teams make its fitness; `max` is leniency."
+        "max", "How a member's credit in its `evals` teams makes its fitness; `max` is leniency."
     )
     gamma: Share = key(
-        0.99, "Members with equal returns are ranked by their returns under this discount."
+        0.99, "Members of equal fitness are ranked by their teams' returns under this discount."
     )
-    evolution: SSNESettings = section(SSNESettings, "Selection and variation (SSNE).")
+    selection: SelectionSettings = section(SelectionSettings, "Who survives, and who breeds.")
+    variation: SerializeAsAny[Variation] = part("ssne", "How offspring differ from parents.")
 
     @model_validator(mode="after")
-    def _leave_room_for_offspring(self) -> Self:
-        kept = self.evolution.elite_count(self.population) + self.evolution.anchors
+    def _keys_agree(self) -> Self:
+        kept = self.selection.elite_count(self.population) + self.selection.anchors
         if kept >= self.population:
-            culprit = "evolution.anchors" if self.evolution.anchors else "evolution.elites"
+            culprit = "selection.anchors" if self.selection.anchors else "selection.elites"
             reason = f"{kept} elites and anchors leave no offspring in a population of"
             raise SettingError(culprit, f"{reason} {self.population}")
+        if isinstance(self.formation, WithTheFamous) and not self.selection.hall_of_fame:
+            raise SettingError("selection.hall_of_fame", "must be above 0 for this formation")
         return self
 
-    def network(self, inputs: int, outputs: int) -> Dense:
-        return Dense((inputs, *self.hidden, outputs), self.layer_norm)
+    def groups(self, spec: Spec) -> Groups:
+        """The agents that use one network."""
+        return Groups.sharing(spec, "type" if self.population_per == "type" else "agent")
 
-    def population_memory(self, spec: Spec, network: Dense) -> dict[str, int]:
+    def roster(self, spec: Spec) -> Roster:
+        populations = 1 if self.population_per == "team" else len(self.groups(spec))
+        return Roster(populations, self.population, self.evals)
+
+    def trials(self, spec: Spec, recorded: bool = False) -> Episodes:
+        """A generation's episodes. `recorded` asks for at least one of each team's."""
+        count = self.episodes if self.credit.READS_TRANSITIONS else 0
+        teams, rematches = (
+            self.formation.count(self.roster(spec)),
+            int(self.rematches * self.episodes),
+        )
+        return Episodes(
+            teams,
+            self.episodes,
+            self.gamma,
+            recorded=max(count, int(recorded or self.selection.anchors > 0)),
+            scouts=math.ceil(SCOUTS * teams) if rematches else 0,
+            rematches=rematches,
+            copies=self.credit.copies(spec),
+        )
+
+    def population_memory(self, spec: Spec, network: Network) -> dict[str, int]:
         # Beside the populations: their teams, and those again in shared memory and in workers.
-        copies = self.population * (2 + 3 * self.evals) + self.evolution.hall_of_fame
+        teams = self.formation.count(self.roster(spec))
+        copies = 3 * self.population + 3 * teams + self.selection.hall_of_fame
+        changes = 3 * 8 * len(spec.agents) * ((self.credit.copies(spec) or 0) + 1)
         keys = "method.population, method.evals, method.hidden"
-        return {keys: copies * len(spec.agents) * (4 * network.size + 256)}
+        return {
+            keys: copies * len(self.groups(spec)) * (4 * network.size + 256),
+            "method.credit, method.episodes": teams * self.episodes * changes,
+        }

@@ -1,21 +1,24 @@
 """A stack of populations under SSNE: their genomes, and the record of each genome's line."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from deap import tools
 
 from mahrl.arrays import Doubles, Floats, Ints, Metrics, State
 from mahrl.context import Context
-from mahrl.networks.dense import Dense
+from mahrl.errors import RunError
+from mahrl.networks.base import Network
 from mahrl.populations import selection
+from mahrl.populations.ancestry import FAMOUS, FOUNDER, MIGRANT, NEWCOMER, OFFSPRING, Ancestry
 from mahrl.populations.selection import Member
-from mahrl.populations.settings import SSNESettings
-from mahrl.populations.variation import vary
+from mahrl.populations.settings import CoevolutionSettings
 
 LINE_LENGTH = 10  # the past fitnesses in a lineage score
 LINE_WEIGHT = 0.75  # of their mean, against the present fitness
 DIVERSITY_SAMPLE = 64  # evenly spaced weights
+
+_SAVED = ("lines", "line_lengths", "lineage", "behaviour", "is_scored")
 
 
 class Famous(NamedTuple):
@@ -32,15 +35,22 @@ def _same_genome(one: Famous, other: Famous) -> bool:
 class Populations:
     """genomes [populations, members, size]. Populations never exchange genomes.
 
-    A fitness is a pair: the return, then the discounted return, which breaks ties.
+    A genome is one network, or several in a row. A fitness is a pair: the credit, then the team's
+    discounted return, which breaks ties.
     """
 
-    def __init__(self, genomes: Floats, network: Dense, settings: SSNESettings) -> None:
-        self.genomes, self._network, self._settings = genomes, network, settings
+    def __init__(
+        self, genomes: Floats, network: Network, settings: CoevolutionSettings, context: Context
+    ) -> None:
+        self._network, self._context = network, context
+        self._settings, self._variation = settings.selection, settings.variation
         self.lines = np.zeros((LINE_LENGTH, *genomes.shape[:2], 2))  # the latest fitness first
         self.line_lengths = np.zeros((*genomes.shape[:2], 1), np.int64)
-        self.halls = [tools.HallOfFame(settings.hall_of_fame, _same_genome) for _ in genomes]
-        self._members: list[list[Member]] = []
+        self.lineage = np.zeros(self.lines.shape[1:])
+        self.behaviour: Floats | None = None  # [populations, members, *], for anchors
+        self.halls = [tools.HallOfFame(self._settings.hall_of_fame, _same_genome) for _ in genomes]
+        self.ancestry = Ancestry(*genomes.shape[:2])
+        self.restart(genomes)
         self._statistics = tools.Statistics(lambda member: member.fitness[0])
         self._statistics.register("fitness_max", max)
         self._statistics.register("fitness_mean", lambda values: sum(values) / len(values))
@@ -54,62 +64,93 @@ class Populations:
 
     def score(self, fitness: Doubles) -> Doubles:
         """Take this generation's fitness [populations, members, 2]; return the lineage scores."""
-        rows, lineage = range(fitness.shape[1]), self.lineage_scores(fitness)
-        scores = zip(fitness.tolist(), lineage.tolist(), strict=True)
-        self._members = [list(map(Member._make, zip(rows, *both, strict=True))) for both in scores]
+        self.lineage = self.lineage_scores(fitness)
         self.lines[1:] = self.lines[:-1]
         self.lines[0] = fitness
         self.line_lengths = np.minimum(self.line_lengths + 1, LINE_LENGTH)
+        self.ancestry.score(fitness[..., 0])
+        self._hand_out_scores()
         for i, (members, hall) in enumerate(zip(self._members, self.halls, strict=True)):
             [best] = tools.selBest(members, 1, "lineage")
             if hall.maxsize:
                 hall.update([Famous(best.lineage, self.genomes[i, best.row])])
-        return lineage
+        return self.lineage
 
-    def breed(self, context: Context, behaviour: Floats | None = None) -> None:
-        """Replace all but elites and anchors, which need behaviour [populations, members, ...]."""
-        settings, rng, replaced, parents = self._settings, context.rng, [], []
-        with selection.seeded_like(rng):
+    def _hand_out_scores(self) -> None:
+        rows, self.is_scored = range(self.genomes.shape[1]), True
+        scores = zip(self.lines[0].tolist(), self.lineage.tolist(), strict=True)
+        self._members = [list(map(Member._make, zip(rows, *both, strict=True))) for both in scores]
+
+    @property
+    def fame(self) -> int:
+        """How many every hall of fame holds."""
+        return min(map(len, self.halls))
+
+    def famous(self) -> Floats:
+        """[populations, fame, size]"""
+        genomes = [[each.genome for each in hall[: self.fame]] for hall in self.halls]
+        return np.array(genomes, np.float32).reshape(len(genomes), self.fame, self.genomes.shape[2])
+
+    def breed(self, migrants: Floats | None = None) -> None:
+        """Replace all but elites and anchors; one offspring with `migrants` [populations, size]."""
+        settings, context, replaced, parents = self._settings, self._context, [], []
+        with selection.seeded_like(context.rng):
             for i, members in enumerate(self._members):
                 kept = selection.elites(members, settings.elite_count(len(members)))
-                if behaviour is not None:
-                    kept += selection.anchors(members, behaviour[i], kept, settings.anchors)
+                if self.behaviour is not None:
+                    kept += selection.anchors(members, self.behaviour[i], kept, settings.anchors)
                 replaced.append(sorted(set(range(len(members))).difference(kept)))
                 parents.append(selection.parents(members, len(replaced[i]), settings.tournament))
 
         each = np.arange(len(self.genomes))[:, None]
         rows, origins = np.array(replaced), np.array(parents)
-        offspring = self.genomes[each, origins]
-        vary(offspring, self._network, settings, context)
-        self.genomes[each, rows] = offspring
+        self.genomes[each, rows] = self._varied(self.genomes[each, origins])
         self.lines[:, each, rows] = self.lines[:, each, origins]
         self.line_lengths[each, rows] = self.line_lengths[each, origins]
+        self.ancestry.add((each, rows), OFFSPRING, context.clock.generations, (each, origins))
 
-        for i in np.flatnonzero(rng.random(len(rows)) < context.now(settings.extinction)).tolist():
-            lost = rows[i, rng.random(rows.shape[1]) < settings.extinction_magnitude]
-            newcomers = self._network.draw(len(lost), rng)
-            for newcomer, famous in zip(newcomers[: len(lost) // 2], self.halls[i], strict=False):
-                newcomer[:] = famous.genome
-            self.genomes[i, lost], self.lines[:, i, lost] = newcomers, 0
-            self.line_lengths[i, lost] = 0
+        struck = context.rng.random(len(rows)) < context.now(settings.extinction)
+        for i in np.flatnonzero(struck).tolist():
+            lost = rows[i, context.rng.random(rows.shape[1]) < settings.extinction_magnitude]
+            self._repopulate(i, lost)
+        if migrants is not None:
+            self._admit((each[:, 0], rows[:, 0]), migrants, MIGRANT)
+        self.is_scored = False
 
-    def imitate(self, leaders: Ints, rows: int) -> None:
-        """Give each population the first `rows` members of population `leaders[i]`."""
-        for i, leader in enumerate(leaders.tolist()):
-            if leader != i:
-                self.genomes[i, :rows] = self.genomes[leader, :rows]
-        self.lines[:, :, :rows] = self.lines[:, leaders, :rows]
-        self.line_lengths[:, :rows] = self.line_lengths[leaders, :rows]
+    def _varied(self, copies: Floats) -> Floats:
+        """A network mates only with those in the same place of other genomes."""
+        populations, count, _ = copies.shape
+        apart = copies.reshape(populations, count, -1, self._network.size).swapaxes(1, 2)
+        families = np.ascontiguousarray(apart).reshape(-1, count, self._network.size)
+        self._variation.vary(families, self._network, self._context)
+        if not np.isfinite(families).all():
+            raise RunError(f"variation {self._variation.id} gave a non-finite weight")
+        return families.reshape(apart.shape).swapaxes(1, 2).reshape(copies.shape)
 
-    def restart(self, genomes: Floats) -> None:
-        """Replace everyone with strangers, who have no past."""
-        self.genomes, self.lines[:], self.line_lengths[:] = genomes, 0, 0
+    def _repopulate(self, population: int, lost: Ints) -> None:
+        size = self.genomes.shape[2]
+        drawn = self._network.draw(len(lost) * size // self._network.size, self._context.rng)
+        self._admit((population, lost), drawn.reshape(-1, size), NEWCOMER)
+        for row, famous in zip(lost[: len(lost) // 2], self.halls[population], strict=False):
+            self._admit((population, [row]), famous.genome, FAMOUS)
+
+    def _admit(self, places: tuple[Any, Any], genomes: Floats, origin: int) -> None:
+        """Seat members that have no past."""
+        self.genomes[places], self.lines[:, *places], self.line_lengths[places] = genomes, 0, 0
+        self.ancestry.add(places, origin, self._context.clock.generations)
+
+    def restart(self, genomes: Floats, migrants: Floats | None = None) -> None:
+        """Replace everyone with strangers, and the first of each with `migrants`."""
+        self.genomes, self.is_scored = genomes, False
+        self._admit(np.s_[:, :], genomes, FOUNDER)
+        if migrants is not None:
+            self._admit(np.s_[:, 0], migrants, MIGRANT)
         for hall in self.halls:
             hall.clear()
 
     def metrics(self) -> list[Metrics]:
         """Each one's fitness, and diversity: a weight's standard deviation, averaged."""
-        sample = self.genomes[..., :: max(self._network.size // DIVERSITY_SAMPLE, 1)]
+        sample = self.genomes[..., :: max(self.genomes.shape[2] // DIVERSITY_SAMPLE, 1)]
         diversities = np.ascontiguousarray(sample).std(axis=1).mean(axis=1).tolist()
         return [
             self._statistics.compile(members)
@@ -120,10 +161,15 @@ class Populations:
 
     def state(self) -> State:
         halls = [[famous._asdict() for famous in hall] for hall in self.halls]
-        return {"lines": self.lines, "line_lengths": self.line_lengths, "halls": halls}
+        arrays = {name: getattr(self, name) for name in _SAVED}
+        return arrays | {"halls": halls, "ancestry": self.ancestry.state()}
 
     def load(self, state: State) -> None:
-        self.lines, self.line_lengths = state["lines"], state["line_lengths"]
+        for name in _SAVED:
+            setattr(self, name, state[name])
+        if self.is_scored:
+            self._hand_out_scores()
+        self.ancestry.load(state["ancestry"])
         for hall, entries in zip(self.halls, state["halls"], strict=True):
             hall.clear()
             for entry in reversed(entries):  # DEAP puts a newcomer ahead of its equals

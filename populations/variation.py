@@ -1,96 +1,44 @@
-"""SSNE's operators. Each changes flat genomes in place; `widths` are their network's."""
+"""Variation: how copies of the chosen parents become offspring."""
 
-import numpy as np
-from numpy.random import Generator
+from abc import ABC, abstractmethod
+from typing import Literal
 
-from mahrl.arrays import Floats, Ints
-from mahrl.compiled import kernel, subkernel
+from mahrl.arrays import Floats
 from mahrl.context import Context
-from mahrl.networks.dense import Dense
-from mahrl.populations.settings import SSNESettings
-
-LEAP_CHANCE, REDRAW_CHANCE = 0.05, 0.05  # for each mutated weight
-LEAP_FACTOR = 100  # a leap's noise over the usual noise
-GAUSSIAN, LAPLACE, UNIFORM = range(3)
-
-Mutation = tuple[float, float, float, int, float]  # share, scale, shift, noise, clamp
+from mahrl.networks.base import Network
+from mahrl.schedule import Chance, Rate
+from mahrl.schema import Part, Positive, Share, key
 
 
-def vary(genomes: Floats, network: Dense, settings: SSNESettings, context: Context) -> None:
-    """Turn copies of the chosen parents [populations, members, size] into offspring."""
-    noise = ("gaussian", "laplace", "uniform").index(settings.noise)
-    now = context.now
-    sizes = (settings.mutated_share, now(settings.mutation_scale), now(settings.output_shift))
-    mutation = (*sizes, noise, settings.clamp)
-    chances = (now(settings.blend), now(settings.crossover), now(settings.mutation))
-    _vary(genomes, network.width_array, chances, mutation, context.rng)
+class Variation(Part, ABC):
+    KIND = "variation"
+
+    @abstractmethod
+    def vary(self, genomes: Floats, network: Network, context: Context) -> None:
+        """Change `genomes` [families, offspring, size] in place, drawing from `context.rng`.
+
+        The genomes of a family can mate, and are in random order.
+        """
 
 
-@kernel
-def _vary(
-    genomes: Floats,
-    widths: Ints,
-    chances: tuple[float, float, float],
-    mutation: Mutation,
-    rng: Generator,
-) -> None:
-    blending, crossing, mutating = chances
-    for family in genomes:
-        for i in range(len(family)):
-            if rng.random() < blending:
-                _blend(family[i], family[(i + 1) % len(family)], rng)
-        for i in range(1, len(family), 2):
-            if rng.random() < crossing:
-                _swap_neurons(family[i - 1], family[i], widths, rng)
-        for genome in family:
-            if rng.random() < mutating:
-                _mutate(genome, widths, mutation, rng)
+class SSNE(Variation):
+    """Swaps whole neurons, and mutates a few weights in proportion to their size."""
 
+    crossover: Chance = key(0.1, "The chance that a pair of offspring swap whole neurons.")
+    blend: Chance = key(0.0, "The chance that an offspring blends two parents' weights.")
+    mutation: Chance = key(0.9, "The chance that an offspring is mutated.")
+    mutated_share: Share = key(0.3, "The most of each layer's weights that a mutation changes.")
+    mutation_scale: Rate = key(0.2, "The usual noise on a weight w is this times abs(w).")
+    noise: Literal["gaussian", "laplace", "uniform"] = key("gaussian", "The shape of that noise.")
+    output_shift: Rate = key(
+        0.3, "A mutation also moves one output's bias by noise of this scale, to change a ranking."
+    )
+    clamp: Positive = key(2.0, "No mutation takes a weight's size past this.")
 
-@subkernel
-def _blend(genome: Floats, mate: Floats, rng: Generator) -> None:
-    """Move a random part of the way to `mate`."""
-    part = np.float32(rng.random())
-    for i in range(len(genome)):
-        genome[i] += part * (mate[i] - genome[i])
+    def vary(self, genomes: Floats, network: Network, context: Context) -> None:
+        from mahrl.populations.operators import vary
 
-
-@subkernel
-def _swap_neurons(first: Floats, second: Floats, widths: Ints, rng: Generator) -> None:
-    """Exchange up to about half of the neurons, each with its weights and bias."""
-    chance, start = rng.random() / 2, 0
-    for layer in range(len(widths) - 1):
-        neurons = widths[layer + 1]
-        end = start + (widths[layer] + 1) * neurons
-        for neuron in range(neurons):
-            if rng.random() < chance:
-                for i in range(start + neuron, end, neurons):
-                    first[i], second[i] = second[i], first[i]
-        start = end
-
-
-@subkernel
-def _mutate(genome: Floats, widths: Ints, mutation: Mutation, rng: Generator) -> None:
-    """Change from one weight up to a share of each layer: most by noise, a few by a redraw."""
-    (share, scale, shift, noise, clamp), start = mutation, 0
-    for layer in range(len(widths) - 1):
-        size = (widths[layer] + 1) * widths[layer + 1]
-        for _ in range(1 + int(rng.random() * int(share * size))):
-            i, kind = start + int(rng.random() * size), rng.random()
-            if kind < REDRAW_CHANCE:
-                weight = (2 * rng.random() - 1) / np.sqrt(widths[layer])
-            else:
-                leap = LEAP_FACTOR if kind < REDRAW_CHANCE + LEAP_CHANCE else 1
-                weight = genome[i] + leap * scale * abs(genome[i]) * _noise(noise, rng)
-            genome[i] = min(max(weight, -clamp), clamp)
-        start += size
-    if shift:
-        i = len(genome) - 1 - int(rng.random() * widths[-1])
-        genome[i] = min(max(genome[i] + shift * _noise(noise, rng), -clamp), clamp)
-
-
-@subkernel
-def _noise(shape: int, rng: Generator) -> float:
-    if shape == GAUSSIAN:
-        return rng.standard_normal()
-    return rng.laplace(0.0, 1.0) if shape == LAPLACE else 2 * rng.random() - 1
+        noise, now = ("gaussian", "laplace", "uniform").index(self.noise), context.now
+        sizes = (self.mutated_share, now(self.mutation_scale), now(self.output_shift))
+        chances = (now(self.blend), now(self.crossover), now(self.mutation))
+        vary(genomes, network.shapes, chances, (*sizes, noise, self.clamp), context.rng)

@@ -29,6 +29,8 @@ SMALL = {
         "population": 12,
         "episodes": 64,
         "hidden": [8],
+        "population_per": "agent",
+        "rematches": 0,
         "skills": {"hidden": [8], "batch": 16, "first_updates": 5, "buffer": 300},
     },
     "budget": {"generations": 8},

@@ -15,7 +15,7 @@ domain:
   reward: fraction
 method:
   id: hierarchical
-  layer_norm: true
+  favour_spent: true
   skills:
     actor_rate: 0.0001
 budget:
@@ -75,9 +75,8 @@ def test_types_given_whole_replace_but_a_dotted_key_changes_one_value():
 def test_a_changed_id_drops_inherited_keys_and_says_which(caplog):
     config = configure(write(CLEAN + "method.population: 7"), "method.evals=2", "method.id=ccea")
     assert (config.method.population, config.method.evals) == (7, 2)
-    assert not config.method.layer_norm
     assert caplog.messages == [
-        "method.id is now ccea, which drops method.layer_norm, method.skills"
+        "method.id is now ccea, which drops method.favour_spent, method.skills"
     ]
     assert configure("rover_2uav", "method.episodes=3", "method.id=random").method.episodes == 3
     assert configure(write(CLEAN + "method.episodes: 3"), "method.id=random").method.episodes == 100
@@ -114,7 +113,7 @@ def test_null_removes_a_budget():
         ("method.hidden=64", "method.hidden: should be a list"),
         ("method.hidden=[64,0]", "method.hidden.1: should be greater than or equal to 1"),
         ("method.skills.tau=.nan", "method.skills.tau: should be"),
-        ("method.evolution.elites=1", "leave no offspring"),
+        ("method.selection.elites=1", "leave no offspring"),
         ("seed.value=1", "seed has no keys"),
         ("seed", "should be key=value"),
         ("seed=[1", "override seed: line 1"),

@@ -141,17 +141,17 @@ def test_cells_match_torchs(cell):
     np.testing.assert_allclose(ours, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("memory", ["none", "lstm"])
+@pytest.mark.parametrize("memory", ["dense", "lstm"])
 def test_actors_sample_what_their_learners_think_they_do(memory):
     """If they agree, a taken action's mean log probability is minus the mean entropy."""
-    method = {"id": "a2c", "envs": 16, "steps": 150, "memory": memory, "initial_std": 0.3}
+    method = {"id": "a2c", "envs": 16, "steps": 150, "network": memory, "initial_std": 0.3}
     domain = {"id": "toys:Crowd", "actions": ["discrete", "box", "multi"]}
     config = configure({"domain": domain, "method": method, "budget": {"generations": 1}})
     learners = config.method.optimizers(config.spec, Context(np.random.default_rng(0)))["learners"]
     learners.stack.weights[:, :-2] += 0.15 * torch.tensor(
         np.random.default_rng(1).normal(size=learners.stack.weights[:, :-2].shape)
     )
-    job = config.method.plan().job(learners.ask(), 1, 0)
+    job = config.plan().job(learners.ask(), 1, Clock())
     result = roll_out(job, config.method.policy(config.spec), config.domain.build())
     steps = learners.steps(learners.streams(result))
     seen = learners.stack.evaluate(learners.stack.weights, steps, 150)

@@ -12,6 +12,7 @@ LEARNERS = [*ON_POLICY, "dqn", *CONTINUOUS]
 
 OFF_POLICY = {"batch": 32, "warmup": 64, "updates_per_frame": 1, "envs": 2, "steps": 16}
 CRITICS = OFF_POLICY | {"critic_rate": 5e-3, "actor_rate": 3e-3, "tau": 0.2}
+TEAM_LEARNER = {k: v for k, v in CRITICS.items() if k not in ("warmup", "envs", "steps")}
 QUICK = {
     "ppo": {"rate": 3e-3, "envs": 4, "steps": 16, "batch": 32, "epochs": 4},
     "a2c": {"rate": {"start": 5e-3}, "envs": 4, "steps": 4},
@@ -22,7 +23,11 @@ QUICK = {
     "sac": CRITICS | {"temperature": 1e-3, "temperature_rate": 0},
     "d4pg": CRITICS | {"lowest_return": -8, "highest_return": 12, "noise": 0.3},
     "ccea": {"population": 12, "episodes": 2},
-    "hierarchical": {"population": 6, "episodes": 2, "skills": {"first_updates": 4, "batch": 8}},
+    "merl": {"population": 4, "episodes": 4, "learner": TEAM_LEARNER},
+    "mappo": {"rate": 3e-3, "envs": 4, "steps": 16, "batch": 32, "epochs": 4},
+    "matd3": CRITICS,
+    "maddpg": CRITICS,
+    "hierarchical": {"population": 6, "episodes": 2, "skills": {"first_updates": 400, "batch": 8}},
     "random": {"episodes": 5},
 }
 
@@ -63,7 +68,7 @@ def test_nothing_is_bootstrapped_at_termination(method, ending):
     ("method", "overrides"),
     [
         ("dqn", ["method.n_step=3", "method.replay=prioritised", "method.double=false"]),
-        ("ppo", ["method.memory=lstm", "method.memory_size=8"]),
+        ("ppo", ["method.network={id: lstm, units: 8}"]),
     ],
 )
 def test_options_leave_the_known_value_alone(method, overrides):
@@ -94,6 +99,8 @@ def test_normalised_rewards_are_divided_by_the_returns_deviation():
         *((method, "box") for method in [*ON_POLICY, *CONTINUOUS, "ccea"]),
         *((method, "multi") for method in [*ON_POLICY, "dqn", "ccea"]),
         *((method, actions) for method in ("ppo", "dqn") for actions in ("discrete", "bits")),
+        *((method, "multi") for method in ("merl", "matd3")),
+        ("maddpg", "discrete"),
         *((method, "unbounded") for method in ("ppo", "ccea")),
     ],
 )
@@ -104,9 +111,10 @@ def test_the_best_action_is_learned_in_each_space(method, actions):
     assert run.summary["test"]["return"] > -0.15
 
 
-@pytest.mark.parametrize(("memory", "solved"), [("gru", True), ("lstm", True), ("none", False)])
+@pytest.mark.parametrize(("memory", "solved"), [("gru", True), ("lstm", True), ("dense", False)])
 def test_only_a_recurrent_policy_solves_the_memory_task(memory, solved):
-    overrides = ["workers=0", f"method.memory={memory}", "domain.delay=4", "budget.frames=12000"]
+    network = {"id": memory} | ({"units": 32} if solved else {})
+    overrides = ["workers=0", f"method.network={network}", "domain.delay=4", "budget.frames=12000"]
     run = mahrl.train(ROOT / "examples/recall.yaml", overrides, quiet=True)
     assert run.summary["test"]["success"] == pytest.approx(
         1 if solved else 0.5, abs=0.15 - 0.15 * solved
@@ -124,7 +132,12 @@ def test_only_a_recurrent_policy_solves_the_memory_task(memory, solved):
 
 
 NORMALISED = ["method.normalise_observations=true", "method.normalise_rewards=true"]
-BOXES = {"actions": ["box"] * 3}
+BOXES, MIXED = {"actions": ["box"] * 3}, {"actions": ["discrete", "box", "multi"]}
+SELECTING = [
+    "method.selector={id: both, hold: 2, compass: true, updates_per_frame: 0.05, batch: 8}",
+    "method.skills={learner: sac, practice_teams: 2, freeze_after: 500, first_frames: 100}",
+    "method.formation=hall_of_fame",
+]
 
 
 @pytest.mark.parametrize(
@@ -135,15 +148,21 @@ BOXES = {"actions": ["box"] * 3}
             [*NORMALISED, "method.clip={start: 0.2}"],
             {"actions": ["discrete", "box", "multi"]},
         ),
-        ("ppo", ["method.memory=lstm", "method.shared_by=type"], {}),
-        ("a2c", ["method.memory=gru"], {}),
+        ("ppo", ["method.network=lstm", "method.shared_by=type"], {}),
+        ("a2c", ["method.network=gru"], {}),
         ("a3c", ["method.shared_by=type"], {"actions": ["unbounded", "multi", "bits"]}),
         ("dqn", ["method.replay=prioritised", "method.n_step=3", "method.buffer=100"], {}),
         ("ddpg", ["method.shared_by=type"], BOXES),
         ("td3", NORMALISED, BOXES),
         ("sac", ["method.temperature_rate=0.01"], BOXES),
         ("d4pg", ["method.replay=prioritised"], BOXES),
-        ("ccea", [NORMALISED[0], "method.evolution.anchors=2", "method.kin=0.5"], {}),
+        ("ccea", [NORMALISED[0], "method.selection.anchors=2", "method.population_per=team"], {}),
+        ("ccea", ["method.credit={id: fitness_critic, updates: 2}", "method.network=gru"], {}),
+        ("merl", [NORMALISED[0]], MIXED),
+        ("mappo", [*NORMALISED, "method.network={id: gru, units: 4}"], MIXED),
+        ("matd3", [NORMALISED[0], "method.n_step=2"], MIXED),
+        ("maddpg", ["method.shared_by=agent"], {}),
+        ("hierarchical", SELECTING, BOXES | {"skills": True}),
         ("hierarchical", ["method.skills.shared_by=type"], BOXES | {"skills": True}),
         ("random", [], {"actions": ["discrete", "box", "multi"]}),
     ],
@@ -210,7 +229,7 @@ def test_d4pg_draws_its_return_distribution_along_a_test_episode():
             "discrete",
             r"td3 needs bounded Box actions, and agent_0 has Discrete\(3\).*ppo.*dqn",
         ),
-        ("sac", "unbounded", "an unbounded Box.*here: ccea, ppo, a2c, a3c, random$"),
+        ("sac", "unbounded", "an unbounded Box.*here: ccea, mappo, ppo, a2c, a3c, random$"),
         ("dqn", "box", "dqn needs discrete actions.*td3"),
         ("hierarchical", "box", "skill_rewards.*method.skills.rewards"),
     ],

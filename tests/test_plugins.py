@@ -13,6 +13,7 @@ from pettingzoo.test import parallel_api_test
 from support import ROOT, command, configure, outcome, start_command, wait_for
 
 import mahrl
+from mahrl.context import Clock
 from mahrl.plans import Segments
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
@@ -98,7 +99,7 @@ def test_transitions_never_cross_a_reset_and_parallel_episodes_never_share_a_see
     domain, policy, plan = config.domain.build(), RandomPolicy(config.spec), Segments(3, 40)
     seeds, start = [], domain.start
     domain.start = lambda episodes, new: (seeds.extend(new.tolist()), start(episodes, new))
-    tape = roll_out(plan.job({}, 1, 0), policy, domain).transitions
+    tape = roll_out(plan.job({}, 1, Clock()), policy, domain).transitions
     assert len(set(seeds)) == len(seeds) > 15
 
     big = 1  # its observation starts with the env's own time
@@ -135,13 +136,13 @@ def test_a_skill_mask_is_obeyed_and_metrics_are_logged():
     domain = {"id": "toys:Crowd", "actions": ["box"] * 3, "skills": True}
     config = configure(TINY | {"domain": domain, "method": {"id": "hierarchical", "hidden": []}})
     policy, width = config.method.policy(config.spec), config.spec.observation_size
-    members = np.zeros((1, 4, width + 1, 2), np.float32)
+    members = np.zeros((1, 3, width + 1, 2), np.float32)
     members[..., -1, 0] = 1  # always prefers "rise"
-    skills = np.zeros((1, 2, policy.skill.size), np.float32)
-    job = Segments(2, 50).job({"members": members.reshape(1, 4, -1), "skills": skills}, 1, 0)
+    skills = np.zeros((1, 2, config.method.skills.build(width, 2).size), np.float32)
+    job = Segments(2, 50).job({"members": members.reshape(1, 3, -1), "skills": skills}, 1, Clock())
     result = roll_out(replace(job, noise=0 * job.noise), policy, config.worlds["train"].build())
     banned = result.transitions["observations"][:, 1, 1]
-    assert (result.transitions["skill"][:, 1] == (banned == 0)).all()
+    assert (result.transitions["option"][:, 1] == (banned == 0)).all()
     assert (result.metrics["time"] > 3).all()
 
 

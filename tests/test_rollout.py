@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import SMALL, configure
 
 import mahrl
-from mahrl.context import Context
+from mahrl.context import Clock, Context
 from mahrl.jobs import Job, Result
 from mahrl.plans import Episodes
 from mahrl.rollout.channel import Channel, nameless_file
@@ -21,7 +21,7 @@ def first_job(*overrides):
     parameters = {}
     for optimizer in config.method.optimizers(config.spec, Context(rng)).values():
         parameters |= optimizer.ask()
-    job = config.method.plan().job(parameters, config.seed, 0)
+    job = config.plan().job(parameters, config.seed, Clock())
     return job, config.method.policy(config.spec), config.domain.build()
 
 
@@ -29,7 +29,7 @@ def first_job(*overrides):
 @given(st.integers(1, 30), st.integers(1, 700), st.integers(1, 600), st.integers(1, 30_000))
 def test_a_split_keeps_every_episode_in_order_with_its_team(teams, episodes, batch, size):
     members = np.arange(teams, dtype=np.float32)[:, None].repeat(size, axis=1)
-    job = Episodes(teams, episodes).job({"members": members}, 1, 0)
+    job = Episodes(teams, episodes).job({"members": members}, 1, Clock())
     parts = job.split(batch)
     assert np.concatenate([part.action_seeds.flat for part in parts]).tolist() == list(
         job.action_seeds.flat
@@ -39,7 +39,7 @@ def test_a_split_keeps_every_episode_in_order_with_its_team(teams, episodes, bat
 
 
 def test_teams_share_worlds_but_generations_streams_and_runs_do_not():
-    first, second = (Episodes(3, 4).job({}, 1, generation).seeds for generation in (0, 1))
+    first, second = (Episodes(3, 4).job({}, 1, Clock(0, generation)).seeds for generation in (0, 1))
     assert (first == first[0]).all()
     streams = [episode_seeds(s, name, 0, 1000) for s in (1, 2) for name in ("validation", "test")]
     seeds = np.concatenate([first[0], second[0], *streams])
@@ -81,7 +81,9 @@ def test_recorded_transitions_replay_in_the_pettingzoo_env():
 
 
 def test_a_selector_picks_its_best_available_skill_or_stays_put():
-    config = configure("rover_2uav", "method.hidden=[]", "method.skills.hidden=[]")
+    plain = "method.selector={compass: false, pooled: false, time_feature: false}"
+    sizes = "method.hidden=[]", "method.skills.hidden=[]", "method.population_per=agent"
+    config = configure("rover_2uav", plain, *sizes)
     policy = config.method.policy(config.spec)
     members, skills = np.zeros((1, 2, 13, 6), np.float32), np.zeros((1, 6, 5, 2), np.float32)
     members[..., -1, :] = [9, 0, 0, 5, 1, 0]  # go_to_A, then go_away_from_B, then go_to_uav

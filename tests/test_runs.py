@@ -38,9 +38,11 @@ def test_workers_change_nothing(small_run, workers):
     [
         "seed=2",
         "method.evals=2",
-        "method.layer_norm=true",
-        "method.evolution.anchors=2",
-        "method.evolution.tournament=1",
+        "method.network.layer_norm=true",
+        "method.rematches=0.5",
+        "method.population_per=team",
+        "method.selection.anchors=2",
+        "method.selection.tournament=1",
         *(f"method.skills.{key}=0.1" for key in ("noise", "gamma", "tau", "reward_scale")),
         *(f"method.skills.{key}=0.1" for key in ("actor_rate", "critic_rate")),
         *(
@@ -76,7 +78,7 @@ def test_tests_never_influence_the_run(small_run):
     "overrides",
     [
         [],
-        ["method.id=ccea", "method.evolution={anchors: 2, extinction: 0.5}"],
+        ["method.id=ccea", "method.selection={anchors: 2, extinction: 0.5}"],
         ["method.id=random"],
     ],
 )

@@ -4,9 +4,10 @@ import torch
 
 from mahrl.context import Context
 from mahrl.jobs import Result
-from mahrl.learners.settings import SkillSettings
+from mahrl.learners.skill_settings import SkillSettings
 from mahrl.learners.skills import SkillLearners
-from mahrl.networks.routed import Routed
+from mahrl.networks.routed import cross
+from mahrl.policies.options import Options
 from mahrl.spaces import Space
 from mahrl.spec import Skill, Spec
 
@@ -22,8 +23,18 @@ def _one_thread():
 def learn(reward, *, terminated=False, **keys):
     """Skills trained on random steps, where `reward(observations, actions)` pays both."""
     rng, frames = np.random.default_rng(0), 2000
-    settings = SkillSettings(**{"first_updates": 900, "batch": 64, "tau": 0.2} | keys)
-    skills = SkillLearners(settings, SPEC, Context(rng))
+    keys = {"hidden": [32, 32], "actor_rate": 1e-3, "critic_rate": 3e-3} | keys
+    settings = SkillSettings(
+        **{
+            "first_updates": 900,
+            "first_frames": 1,
+            "updates_per_frame": 5e-4,
+            "batch": 64,
+            "tau": 0.2,
+        }
+        | keys
+    )
+    skills = SkillLearners(settings, SPEC, Options(SPEC, False), Context(rng))
     seen, after = rng.random((2, frames, 2, 2), np.float32)
     actions = rng.uniform(-1, 1, (frames, 2, 1)).astype(np.float32)
     transitions = {
@@ -34,12 +45,12 @@ def learn(reward, *, terminated=False, **keys):
         "next_observations": after,
         "terminated": np.full((frames, 2), terminated),
         "acted": np.ones((frames, 2), bool),
-        "skill": np.zeros((frames, 2), int),
+        "option": np.zeros((frames, 2), int),
     }
     skills.tell(Result(np.zeros(1), np.zeros(1), np.ones(1, int), frames, {}, transitions))
     skills.update()
-    inputs, actor = np.array([[0.2], [0.8]], np.float32), settings.network(1, 1)
-    return skills.metrics(), np.tanh(Routed.cross(actor, skills.champion()["skills"][0], inputs))
+    inputs, actor = np.array([[0.2], [0.8]], np.float32), settings.build(1, 1)
+    return skills.metrics(), np.tanh(cross(actor, skills.champion()["skills"][0], inputs))
 
 
 @pytest.mark.parametrize(("terminated", "value"), [(False, 10), (True, 1)])

@@ -173,6 +173,33 @@ class Pair(ParallelEnv):
         return seen, rewards, over, dict.fromkeys(over, False), infos
 
 
+class Secrets(ParallelEnv):
+    """One step. Each of two agents sees a coin, -1 or 1, and is paid the other's."""
+
+    state_space = spaces.Box(0, 99, (2,))
+
+    def __init__(self, luck):
+        self.metadata, self.possible_agents, self.luck = {}, ["spy_0", "spy_1"], luck
+
+    def observation_space(self, agent):
+        return spaces.Box(-1, 1, (1,))
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        self.coins = np.random.default_rng(seed).choice(np.float32([-1, 1]), (3, 1))
+        return dict(zip(self.agents, self.coins, strict=False)), {}
+
+    def state(self):
+        return 50 + 20 * self.coins[:2, 0]
+
+    def step(self, actions):
+        paid = self.coins[[1, 0], 0] + self.luck * self.coins[2]
+        agents, self.agents = self.agents, []
+        return {}, dict(zip(agents, paid, strict=True)), dict.fromkeys(agents, True), {}, {}
+
+
 def turn_based(convertible=True):
     env = parallel_to_aec_wrapper(Pair())
     env.metadata["is_parallelizable"] = convertible

@@ -31,6 +31,7 @@ class DockingSettings(DomainSettings):
             action_spaces=(Space("Box", (3,), low=low, high=TOP_SPEEDS),),
             steps=self.steps,
             has_script=True,
+            state_size=9,
         )
 
     def build(self) -> Domain:

@@ -208,6 +208,18 @@ class Adapter(Domain):
             table |= {f"return/{agent}": returns[:, i] for i, agent in enumerate(self.spec.agents)}
         return table
 
+    def state(self) -> Floats:
+        states = np.zeros((len(self.seeds), self.spec.state_size), np.float32)
+        for episode, (row, env) in enumerate(zip(states, self._envs, strict=False)):
+            try:
+                state = np.ravel(env.state())
+                if state.shape != row.shape or not np.isfinite(state).all():
+                    raise _MisfitError(f"state() should give {len(row)} finite values: {state}")
+                row[:] = state
+            except (Exception, SystemExit) as error:
+                raise self._fault(episode, self.spec.agents, _described(error)) from None
+        return states
+
     def close(self) -> None:
         while self._envs:
             self._envs.pop().close()

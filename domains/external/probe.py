@@ -57,8 +57,12 @@ def _read(env: Any, most_steps: int | None) -> Spec:
 
     declared = getattr(env.unwrapped, "max_cycles", None)
     limits = [limit for limit in (most_steps, declared) if isinstance(limit, int) and limit > 0]
-    return Spec(
+    spec = Spec(
         tuple(map(str, agents)), tuple(kinds), observations, actions, min(limits, default=None)
+    )
+    state = getattr(env, "state_space", None)
+    return replace(
+        spec, state_size=int(np.prod(state.shape)) if isinstance(state, spaces.Box) else 0
     )
 
 

@@ -155,8 +155,10 @@ class RoverSettings(DomainSettings):
                 for verb in ("go_to", "go_away_from")
             ),
             skill_inputs=sectors,
-            skills_need_input=True,
+            has_readings=True,
             has_script=True,
+            has_counterfactuals=True,
+            state_size=2 * len(kinds) + 3 * sum(kind.count for kind in self.pois.values()),
         )
 
     def build(self) -> Domain:

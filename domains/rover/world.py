@@ -76,6 +76,10 @@ class Rover(Domain):
         self._episodes = np.arange(episodes)  # the one in each column of the state
         self._places = np.zeros((4, len(self.things), episodes))
         self._status = np.zeros((STREAK + streaks, len(self.things) - agents, episodes), np.int32)
+        self._paths: Doubles | None = None
+
+    def keep_paths(self) -> None:
+        self._paths = np.empty((self.settings.steps, len(self.seeds), 2, len(self.things)))
 
     def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
         layout = self.settings.layout
@@ -141,6 +145,10 @@ class Rover(Domain):
             action, name = actions[live[episode], agent].tolist(), self.spec.agents[agent]
             time = self.times[live[episode]] + 1
             raise InputError(f"rover: {name} took the non-finite action {action} at step {time}")
+        if self._paths is not None:
+            self._paths[self.times[live] - 1, live] = self._places[
+                X : Y + 1, :, : len(live)
+            ].transpose(2, 0, 1)
         if self.settings.sensor.noise:
             self._blur(live)
         if going_on < len(live):
@@ -168,6 +176,18 @@ class Rover(Domain):
         points, _, complete = self.survey()
         points = np.ascontiguousarray(points).view(np.float64)
         return np.concatenate([points, complete], axis=1, dtype=np.float32)
+
+    def counterfactuals(self, copies: int) -> Doubles:
+        from mahrl.domains.rover.counterfactuals import changes_in_return
+
+        assert self._paths is not None
+        turns = [
+            self._channels[name] for name in self.settings.poi_order() if name in self._channels
+        ]
+        channels = self.things["channel"][len(self.spec.agents) :]
+        order = np.concatenate([np.flatnonzero(channels == channel) for channel in turns])
+        rules = self._rules, self.things, self._needs, order
+        return changes_in_return(*rules, self._paths, self.times, copies)
 
     def script(self) -> Floats:
         return script(self.settings, self.spec, self.things, *self.survey())

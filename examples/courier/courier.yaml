@@ -4,10 +4,7 @@ method:
   id: hierarchical
   population: 20
   episodes: 5
-  kin: 0.5
   skills:
-    # Generations here are small, so spread the updates over many of them.
-    first_updates: 100
     updates_per_frame: 0.03
 budget:
   frames: 2e5

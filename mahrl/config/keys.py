@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+from mahrl import registry
 from mahrl.schedule import Schedule
-from mahrl.schema import Settings
+from mahrl.schema import Settings, is_part
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,15 @@ def shape_of(annotation: Any) -> Shape:
 
 
 def dotted_keys(settings: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every key under a section with its pydantic field, parents first."""
+    """Every key under a section with its pydantic field, parents first.
+
+    Under a part come the keys of its default.
+    """
     for name, field in settings.model_fields.items():
         yield prefix + name, field
         shape, under = shape_of(field.annotation), f"{prefix}{name}."
+        if is_part(shape) and not field.is_required():
+            shape = registry.settings_class(shape.KIND, field.default)
         if isinstance(shape, Named):
             shape, under = shape.entries, f"{under}NAME."
         if isinstance(shape, type) and shape is not Schedule:  # every rate has the same keys

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -10,7 +9,6 @@ import psutil
 from mahrl.config.schema import Config
 from mahrl.errors import SettingError
 from mahrl.schedule import Schedule
-from mahrl.schema import Settings
 
 WORKER_BYTES = 150 * 2**20
 USUAL_STEPS = 1000  # for an episode of unknown length
@@ -35,7 +33,7 @@ def check_budget(config: Config) -> None:
     if all(limit is None for limit in budget.model_dump().values()):
         raise SettingError("budget", "set one of frames, seconds, generations and score")
     steps, horizon = config.spec.steps or 1, config.schedule_horizon
-    least = config.method.plan().most_frames(steps) + config.validation_episodes(steps) * steps
+    least = config.plan().most_frames(steps) + config.validation_episodes(steps) * steps
     if budget.frames is not None and budget.frames < least:
         raise SettingError(
             "budget.frames",
@@ -43,22 +41,14 @@ def check_budget(config: Config) -> None:
             "Raise it, or lower validation.episodes or the size of the method's generation",
         )
     if horizon.frames is None and horizon.generations is None:
-        for name in _open_ended_schedules(config.method, "method"):
-            raise SettingError(
-                name, "its schedule needs `frames`, or a budget of frames or generations"
-            )
-
-
-def _open_ended_schedules(section: Settings, prefix: str) -> Iterator[str]:
-    for name, value in section:
-        if isinstance(value, Schedule) and value.needs_horizon:
-            yield f"{prefix}.{name}"
-        elif isinstance(value, Settings):
-            yield from _open_ended_schedules(value, f"{prefix}.{name}")
+        for name, section in config.method.walk("method"):
+            if isinstance(section, Schedule) and section.needs_horizon:
+                reason = "its schedule needs `frames`, or a budget of frames or generations"
+                raise SettingError(name, reason)
 
 
 def check_memory(config: Config, training: bool) -> None:
-    spec, plan, test = config.spec, config.method.plan(), config.test
+    spec, plan, test = config.spec, config.plan(), config.test
     episode = 64 + 48 * len(spec.agents)  # its seeds and scores
     needs = {
         "workers": 0 if config.workers == "auto" else config.workers * WORKER_BYTES,

@@ -1,8 +1,8 @@
 """Lays layers of config over each other, guided by the schema."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
@@ -13,11 +13,14 @@ from mahrl.config.schema import Config
 from mahrl.config.sources import OVERRIDE, Layer
 from mahrl.errors import InputError, SettingError, nearest, suggest
 from mahrl.schedule import Schedule
-from mahrl.schema import REPLACED, Settings
+from mahrl.schema import REPLACED, Part, Settings, is_part
 
 log = logging.getLogger(__name__)
 
 Path = tuple[str, ...]
+T = TypeVar("T")
+
+_SECTIONS = ("domain", "method")  # the parts that every config names
 
 
 class Merged:
@@ -27,17 +30,16 @@ class Merged:
         self.tree: dict[str, Any] = {}
         files = [layer.source for layer in layers if layer.source != OVERRIDE]
         self._origins: dict[Path, str] = {(): files[-1]}
-        self.classes: dict[str, type[Settings]] = {}
+        self.classes: dict[Path, type[Part]] = {}  # of the parts that the layers have named
         # A layer that comes before any id is meant for the first id given.
-        for section in registry.CATALOGUE:
-            self._switch(
-                section, next(filter(None, (self._id_in(each, section) for each in layers)), None)
-            )
+        for section in _SECTIONS:
+            ids = (self._id_in(each, (section,), section) for each in layers)
+            self._switch(self.tree, (section,), section, next(filter(None, ids), None))
         for layer in layers:
-            self._source, self._set_here = layer.source, set[Path]()
-            for section in registry.CATALOGUE:
-                if name := self._id_in(layer, section):
-                    self._switch(section, name)
+            self._layer, self._source, self._set_here = layer, layer.source, set[Path]()
+            for section in _SECTIONS:
+                name = self._id_in(layer, (section,), section)
+                self._switch(self.tree, (section,), section, name)
             for key, value in layer.entries:
                 self._assign(self.tree, Config, (), key.split("."), value)
 
@@ -50,44 +52,45 @@ class Merged:
     def _refuse(self, path: Sequence[str], reason: str) -> InputError:
         return InputError(f"{self._source}: {'.'.join(map(str, path))}: {reason}")
 
-    def _id_in(self, layer: Layer, section: str) -> str | None:
+    def _id_in(self, layer: Layer, path: Path, kind: str) -> str | None:
+        """The id that a layer gives to the part at `path`, wherever in the layer it stands."""
         self._source, found = layer.source, None
-        for key, value in layer.entries:
-            if key.lower() == section and not isinstance(value, Mapping | None):
-                raise self._refuse([key], f"should be a mapping; did you mean {key}.id={value}?")
-            inside = value.items() if key.lower() == section and value else ()
-            for name, given in [(key, value), *((f"{key}.{k}", v) for k, v in inside)]:
-                if name.lower() == f"{section}.id":
-                    found = self._canonical(section, given)
+        for key, given in _leading_to(layer.entries, (), (*path, "id")):
+            if key == path and not isinstance(given, Mapping | None) and len(path) == 1:
+                raise self._refuse(key, f"should be a mapping; did you mean {kind}.id={given}?")
+            if key == (*path, "id") or (key == path and not isinstance(given, Mapping | None)):
+                found = self._looked_up(registry.canonical_id, path, kind, given)
         return found
 
-    def _canonical(self, section: str, name: Any) -> str:
+    def _looked_up(self, look_up: Callable[[str, Any], T], path: Path, kind: str, name: Any) -> T:
         try:
-            return registry.canonical_id(section, name)
+            return look_up(kind, name)
         except SettingError as problem:
-            raise self._refuse([section, "id"], problem.reason) from None
+            raise self._refuse([*path, "id"], problem.reason) from None
 
-    def _switch(self, section: str, name: str | None) -> None:
-        """Make `name` the section's id. A change drops the keys that were meant for the old one."""
-        old = self.tree.get(section, {})
+    def _switch(self, node: dict[str, Any], path: Path, kind: str, name: str | None) -> None:
+        """Make `name` the id at `path`. A change drops the keys that were meant for the old one."""
+        old, where = node.get(path[-1], {}), ".".join(path)
         if name is None or old.get("id") == name:
             return
-        try:
-            new = registry.settings_class(section, name)
-        except SettingError as problem:
-            raise self._refuse([section, "id"], problem.reason) from None
-        carried = new.CARRIED & self.classes.get(section, new).CARRIED
-        self.tree[section] = {"id": name} | {key: old[key] for key in old if key in carried}
-        dropped = [
-            f"{section}.{key}"
-            for key in old
-            if key not in self.tree[section] and old[key] is not None
-        ]
-        if section == "domain" and self.tree.get("test", {}).pop("domain", None):
+        new = self._looked_up(registry.settings_class, path, kind, name)
+        carried = new.CARRIED & self.classes.get(path, new).CARRIED
+        kept = node[path[-1]] = {"id": name} | {key: old[key] for key in old if key in carried}
+        dropped = [f"{where}.{key}" for key in old if key not in kept and old[key] is not None]
+        if kind == "domain" and self.tree.get("test", {}).pop("domain", None):
             dropped.append("test.domain")
         if dropped:
-            log.warning("%s.id is now %s, which drops %s", section, name, ", ".join(dropped))
-        self.classes[section] = new
+            log.warning("%s.id is now %s, which drops %s", where, name, ", ".join(dropped))
+        self.classes[path] = new
+
+    def _part(self, node: dict[str, Any], path: Path, field: FieldInfo, kind: str) -> type[Part]:
+        """The class of the part at `path`, once the present layer has had its say."""
+        if len(path) > 1:
+            default = None if path[-1] in node or field.is_required() else field.default
+            self._switch(node, path, kind, self._id_in(self._layer, path, kind) or default)
+        if path[-1] not in node:
+            self._looked_up(registry.canonical_id, path, kind, None)
+        return self.classes[path]
 
     def _assign(
         self, node: dict[str, Any], shape: Shape, at: Path, keys: list[str], value: Any
@@ -95,17 +98,15 @@ class Merged:
         """Set the value under `keys` in `node`, which lies `at` a path and has a `shape`."""
         key, rest = self._known(node, shape, at, keys), keys[1:]
         path = (*at, key)
-        if path in (("domain", "id"), ("method", "id")) and not rest:
+        if key == "id" and is_part(shape) and not rest:
             return
-        if len(path) == 1 and key in registry.CATALOGUE and key not in self.classes:
-            self._canonical(key, None)
         field = shape.model_fields.get(key) if isinstance(shape, type) else None
-        if field:
-            below = (
-                self.classes.get(key)
-                if not at and key in self.classes
-                else shape_of(field.annotation)
-            )
+        below: Shape
+        if field and is_part(field.annotation):
+            below = self._part(node, path, field, field.annotation.KIND)
+            value = value if rest or isinstance(value, Mapping) else {}  # an id alone, or nothing
+        elif field:
+            below = shape_of(field.annotation)
         else:
             below = shape.entries if isinstance(shape, Named) else Free()
         self._origins[path] = self._source
@@ -141,7 +142,7 @@ class Merged:
             raise self._refuse(["test", "domain"], "should be a mapping of domain keys")
         changes = test.setdefault("domain", {})
         given = {".".join(keys): value} if keys else value or {}
-        for name, inner in _flattened(given, self.classes.get("domain", Settings)):
+        for name, inner in _flattened(given, self.classes.get(("domain",), Settings)):
             changes.pop(name, None)
             changes[name] = inner
 
@@ -166,15 +167,27 @@ class Merged:
     def _hint(self, shape: type[Settings], at: Path, key: str) -> str:
         siblings = [*shape.model_fields, *(() if at else ("extends",))]
         everywhere = [name for name, _ in dotted_keys(Config)]
-        for section, settings in self.classes.items():
-            everywhere += [name for name, _ in dotted_keys(settings, f"{section}.")]
-        elsewhere = [name for name in everywhere if name.endswith(f".{key.lower()}")]
+        for path, settings in self.classes.items():
+            everywhere += [name for name, _ in dotted_keys(settings, f"{'.'.join(path)}.")]
+        elsewhere = [name for name in dict.fromkeys(everywhere) if name.endswith(f".{key.lower()}")]
         match = nearest(key, siblings)
         if elsewhere and not (match and match.startswith(key.lower())):
             return f"did you mean {' or '.join(map(repr, elsewhere))}?"
         if match:
             return f"did you mean {'.'.join([*at, match])!r}?"
         return suggest(key, siblings)
+
+
+def _leading_to(
+    entries: Iterable[tuple[Any, Any]], at: Path, goal: Path
+) -> Iterator[tuple[Path, Any]]:
+    """The entries, nested or dotted, that lie on the way to `goal`; their paths in lower case."""
+    for key, value in entries:
+        path = (*at, *str(key).lower().split("."))
+        if path == goal[: len(path)]:
+            yield path, value
+            if isinstance(value, Mapping):
+                yield from _leading_to(value.items(), path, goal)
 
 
 def _opened(

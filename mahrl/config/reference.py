@@ -11,12 +11,14 @@ from mahrl.config.keys import dotted_keys, shape_of
 from mahrl.config.schema import Config
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.schedule import Schedule
-from mahrl.schema import Settings
+from mahrl.schema import Settings, is_part
 
 _HEAD = """# Config reference
 
 Every key, with its default. `make docs` writes this page from the schema.
-[Configs](config.md) explains files, layers and overrides.
+[Configs](config.md) explains files, layers and overrides. A key that names a part, such as
+`method.selector`, takes an id, or a mapping with an `id` and that part's keys; its id may also be
+[your own](extending.md).
 """
 _SCHEDULES = (
     "A key marked *(rate)* takes a number or a schedule, such as `{start: 1e-3, floor: 1e-5}`.\n"
@@ -34,15 +36,18 @@ def reference() -> str:
     for section, names in registry.CATALOGUE.items():
         for name in names:
             settings = registry.settings_class(section, name)
-            lines += [f"## `{section}.id: {name}`\n", f"{settings.__doc__}\n"]
-            lines += _table(settings, f"{section}.")
+            where = section if section in Config.model_fields else f"method.{section}"
+            lines += [f"## `{where}.id: {name}`\n", f"{settings.__doc__}\n"]
+            if len(settings.model_fields) > 1:
+                lines += _table(settings, f"{where}.")
     return "\n".join(lines)
 
 
 def _table(settings: type[Settings], prefix: str) -> Iterator[str]:
     yield "| key | default | meaning |\n| --- | --- | --- |"
+    parts: tuple[str, ...] = ()  # these have tables of their own
     for name, field in dotted_keys(settings, prefix):
-        if name.endswith(".id"):
+        if name.endswith(".id") or name.startswith(parts):
             continue
         value = field.get_default(call_default_factory=True)
         if field.is_required():
@@ -53,6 +58,8 @@ def _table(settings: type[Settings], prefix: str) -> Iterator[str]:
             plain = json.dumps(to_jsonable_python(value, exclude_none=True))
             default = "`" + plain.replace('"', "") + "`"
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        if is_part(field.annotation) and not field.is_required():
+            parts, choices = (*parts, f"{name}."), tuple(registry.CATALOGUE[field.annotation.KIND])
         listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
         listed += " *(rate)*" if shape_of(field.annotation) is Schedule else ""
         yield f"| `{name}` | {default} | {field.description}{listed} |"

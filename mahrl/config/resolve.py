@@ -13,7 +13,6 @@ from mahrl.config.sources import Layer
 from mahrl.deadline import deadline
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, SettingError
-from mahrl.policies.inputs import InputSettings
 from mahrl.problems import first_problem
 from mahrl.schema import plain
 
@@ -23,7 +22,7 @@ def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
     merged = Merged(layers)
     try:
         tree = {"domain": {}, "method": {}} | plain(merged.tree)
-        for section, defaults in getattr(merged.classes.get("domain"), "DEFAULTS", {}).items():
+        for section, defaults in getattr(merged.classes.get(("domain",)), "DEFAULTS", {}).items():
             if isinstance(tree.setdefault(section, {}), dict):
                 tree[section] = defaults | tree[section]
         config = Config.model_validate(tree)
@@ -48,8 +47,11 @@ def _check_fit(config: Config) -> None:
         raise SettingError(
             "method.id", f"{method.id} {objection}. Methods that can run here: {others}"
         )
-    if isinstance(method, InputSettings):
-        method.inputs(spec)
+    for where, section in reversed(list(method.walk("method"))):
+        try:
+            section.check_fit(spec)
+        except SettingError as problem:
+            raise SettingError(f"{where}.{problem.key}".rstrip("."), problem.reason) from None
     try:
         reason = config.worlds["test"].spec().mismatch(spec)
     except SettingError as problem:

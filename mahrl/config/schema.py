@@ -3,12 +3,12 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import SerializeAsAny, ValidationInfo, field_validator
+from pydantic import SerializeAsAny
 
-from mahrl import registry
 from mahrl.domains.base import DomainSettings
 from mahrl.jobs import World
 from mahrl.methods.base import Method
+from mahrl.plans import Plan
 from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, key, section
 from mahrl.spec import Spec
 
@@ -80,13 +80,6 @@ class Config(Settings):
     )
     init_from: str | None = key(None, "Another run's folder: start from what that run learned.")
 
-    @field_validator("domain", "method", mode="before")
-    @classmethod
-    def _by_id(cls, value: Any, info: ValidationInfo) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return registry.settings_class(str(info.field_name), value.get("id")).model_validate(value)
-
     _test_world: DomainSettings | None = None  # `resolve` sets it
 
     @cached_property
@@ -101,6 +94,9 @@ class Config(Settings):
     @cached_property
     def spec(self) -> Spec:
         return self.worlds["train"].spec()
+
+    def plan(self) -> Plan:
+        return self.method.plan(self.spec)
 
     @property
     def schedule_horizon(self) -> Horizon:

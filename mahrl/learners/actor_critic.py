@@ -1,4 +1,4 @@
-"""A stochastic policy and a value function, dense or recurrent, in one flat vector a learner."""
+"""A stochastic policy and a value function, in one flat vector for each learner."""
 
 import math
 from collections.abc import Callable
@@ -14,9 +14,8 @@ from mahrl.context import Context
 from mahrl.learners.distribution import Gaussians, Softmaxes, joined
 from mahrl.learners.learner import Stack
 from mahrl.learners.settings import OnPolicySettings
-from mahrl.networks.autograd import forward, pullback, pullback_in_torch
-from mahrl.networks.dense import Dense
-from mahrl.networks.recurrent import Recurrent
+from mahrl.networks.autograd import advance, forward, is_compiled, pullback, pullback_in_torch
+from mahrl.networks.base import Network
 from mahrl.spec import Spec
 
 RELU_GAIN = math.sqrt(6)  # turns the usual first weights into He's
@@ -28,6 +27,7 @@ class Steps(NamedTuple):
     """Each is [learners, rows, *], with the rows of all streams' first step leading."""
 
     inputs: Tensor
+    central: Tensor  # a central critic's inputs; empty for any other
     continuous: Tensor  # the action's continuous values
     taken: Tensor  # its options, as places in the scores
     penalty: Tensor  # on the scores of masked options
@@ -37,23 +37,17 @@ class Steps(NamedTuple):
 
 
 class ActorCritic(Stack):
-    """weights [learners, size]: the actor's parts, a dense actor's critic, then log deviations."""
+    """weights [learners, size]: the actor, the critic if it is apart, then log deviations."""
 
     def __init__(self, settings: OnPolicySettings, spec: Spec, context: Context) -> None:
         super().__init__(context)
-        self._spec, self.actor, groups = spec, settings.actor(spec), settings.groups(spec)
-        if isinstance(self.actor, Recurrent):
-            self._parts, policy_part = list(self.actor.parts), 2
-        else:
-            self._parts, policy_part = [self.actor, settings.network(self.actor.widths[0], 1)], 0
-        drawn = [_draw(part, len(groups), context) for part in self._parts]
-        for part, weights in list(zip(self._parts, drawn, strict=True))[policy_part:]:
-            part.layers(weights)[-1][:] *= OUTPUT_GAIN
+        self._spec, groups = spec, settings.groups(spec)
+        self.actor, self._critic = settings.networks(spec)
+        drawn = [_draw(each, len(groups), context) for each in (self.actor, self._critic)]
         drawn.append(
             np.full((len(groups), spec.continuous), math.log(settings.initial_std), np.float32)
         )
         self._sizes = [each.shape[1] for each in drawn]
-        self._actor_size = sum(self._sizes[: policy_part + 1])
         self.weights = self._own("weights", np.concatenate(drawn, axis=1))
         self._leak = self._own("leak", torch.zeros(len(groups), 1))  # the mean of 1 - discount
 
@@ -64,30 +58,27 @@ class ActorCritic(Stack):
     def parameters(self) -> Parameters:
         weights = self.copy_of("weights")
         log_std = weights[..., weights.shape[2] - self._spec.continuous :]
-        return {"members": weights[..., : self._actor_size].copy(), "log_std": log_std.copy()}
+        return {"members": weights[..., : self.actor.size].copy(), "log_std": log_std.copy()}
 
     def evaluate(self, weights: Tensor, steps: Steps, length: int) -> "Evaluation":
         """`length` is the number of steps in each stream."""
-        *parts, log_std = weights.split_with_sizes(self._sizes, dim=1)
-        if isinstance(network := self.actor, Recurrent):
-
-            def unrolled(leaf: Tensor) -> Tensor:
-                parts = list(leaf.split_with_sizes(self._sizes[:-1], dim=1))
-                return self._run(
-                    2, parts, self._states(network, parts, steps, length)[..., : network.units]
-                )
-
-            both, pull_both = pullback_in_torch(unrolled, weights[:, : self._actor_size])
-            outputs, values = both[..., :-1], both[..., -1:]
-
-            def pull(on_outputs: Tensor, on_values: Tensor) -> list[Tensor]:
-                return [pull_both(torch.cat([on_outputs, on_values], dim=2))]
+        actor, critic, log_std = weights.split_with_sizes(self._sizes, dim=1)
+        if self.actor.memory_size:
+            outputs, pull_actor = pullback_in_torch(
+                lambda leaf: self._unrolled(leaf, steps, length)[0], actor
+            )
         else:
-            outputs, pull_actor = pullback(self._parts[0], parts[0], steps.inputs)
-            values, pull_critic = pullback(self._parts[1], parts[1], steps.inputs)
+            outputs, pull_actor = pullback(self.actor, actor, steps.inputs)
+        if self._critic:
+            seen = steps.central if steps.central.shape[2] else steps.inputs
+            values, pull_critic = pullback(self._critic, critic, seen)
+        else:
+            outputs, values = outputs[..., :-1], outputs[..., -1:]
 
-            def pull(on_outputs: Tensor, on_values: Tensor) -> list[Tensor]:
+        def pull(on_outputs: Tensor, on_values: Tensor) -> list[Tensor]:
+            if self._critic:
                 return [pull_actor(on_outputs), pull_critic(on_values)]
+            return [pull_actor(torch.cat([on_outputs, on_values], dim=2))]
 
         split, gaussians, softmaxes = self._spec.continuous, None, None
         if split:
@@ -109,36 +100,29 @@ class ActorCritic(Stack):
         self.weights[:, bias : bias + 1] += shift
         return shift
 
-    def next_values(self, steps: Steps, length: int, next_inputs: Tensor) -> Tensor:
+    @property
+    def needs_autograd(self) -> bool:
+        return not (is_compiled(self.actor, self.weights) and self._critic)
+
+    def next_values(self, steps: Steps, length: int, next_seen: Tensor) -> Tensor:
         """[learners, rows, 1] The value of what each step led to, even at a truncation."""
-        *parts, _ = self.weights.split_with_sizes(self._sizes, dim=1)
-        if not isinstance(self.actor, Recurrent):
-            return self._run(1, parts, next_inputs)
-        states = self._states(self.actor, parts, steps, length)
-        states = self._advance(self.actor, parts, self._run(0, parts, next_inputs), states)
-        return self._run(2, parts, states[..., : self.actor.units])[..., -1:]
+        actor, critic, _ = self.weights.split_with_sizes(self._sizes, dim=1)
+        if self._critic:
+            return forward(self._critic, critic.contiguous(), next_seen)
+        _, memory = self._unrolled(actor, steps, length)
+        return advance(self.actor, actor, next_seen, memory)[0][..., -1:]
 
-    def _states(self, network: Recurrent, parts: list[Tensor], steps: Steps, length: int) -> Tensor:
-        """The state after each step, unrolled from the one that the policy had at the first."""
-        state, states = steps.memory.chunk(length, dim=1)[0], []
-        columns = (self._run(0, parts, steps.inputs), steps.starts, steps.acted)
-        for driven, starts, acted in zip(
-            *(each.chunk(length, dim=1) for each in columns), strict=True
-        ):
-            state = state.masked_fill(starts, 0)
-            state = torch.where(acted, self._advance(network, parts, driven, state), state)
-            states.append(state)
-        return torch.cat(states, dim=1)
-
-    def _advance(
-        self, network: Recurrent, parts: list[Tensor], driven: Tensor, state: Tensor
-    ) -> Tensor:
-        return network.advance(
-            driven, self._run(1, parts, state[..., : network.units]), state, torch
-        )
-
-    def _run(self, part: int, parts: list[Tensor], inputs: Tensor) -> Tensor:
-        return forward(self._parts[part], parts[part].contiguous(), inputs)
+    def _unrolled(self, weights: Tensor, steps: Steps, length: int) -> tuple[Tensor, Tensor]:
+        """The outputs and memory after each step, from the memory that the policy first had."""
+        memory, outputs, memories = steps.memory.chunk(length, dim=1)[0], [], []
+        columns = (each.chunk(length, dim=1) for each in (steps.inputs, steps.starts, steps.acted))
+        for inputs, starts, acted in zip(*columns, strict=True):
+            memory = memory.masked_fill(starts, 0)
+            given, following = advance(self.actor, weights, inputs, memory)
+            memory = torch.where(acted, following, memory)
+            outputs.append(given)
+            memories.append(memory)
+        return torch.cat(outputs, dim=1), torch.cat(memories, dim=1)
 
 
 class Evaluation(NamedTuple):
@@ -167,9 +151,13 @@ class Evaluation(NamedTuple):
         return torch.cat(self.pull(joined(on_outputs), on_values) + on_log_std, dim=1)
 
 
-def _draw(network: Dense, count: int, context: Context) -> Floats:
+def _draw(network: Network | None, count: int, context: Context) -> Floats:
+    if network is None:
+        return np.zeros((count, 0), np.float32)
     weights = network.draw(count, context.rng)
-    for depth, layer in enumerate(reversed(network.layers(weights))):
-        layer[:, :-1] *= RELU_GAIN if depth else 1
-        layer[:, -1] = 0
+    for part, own in zip(network.parts, network.split(weights), strict=True):
+        for depth, layer in enumerate(reversed(part.layers(own))):
+            layer[:, :-1] *= RELU_GAIN if depth else 1
+            layer[:, -1] = 0
+    network.layers(weights)[-1][:] *= OUTPUT_GAIN
     return weights

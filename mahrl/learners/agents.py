@@ -1,12 +1,15 @@
 """What on-policy and off-policy learning for a team's agents have in common."""
 
-from mahrl.arrays import Array, Floats, Metrics, Parameters, State
+import numpy as np
+
+from mahrl.arrays import Array, Flags, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners.learner import Stack
-from mahrl.learners.scaling import ObservationScaler, RewardScaler
+from mahrl.learners.scaling import Moments, ObservationScaler, RewardScaler
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.optimizer import Optimizer
+from mahrl.policies.inputs import standardised
 from mahrl.spec import Spec
 
 
@@ -28,10 +31,19 @@ class AgentLearners(Optimizer):
             RewardScaler(len(self.groups), settings.gamma) if settings.normalise_rewards else None
         )
         self._figures: list[Metrics] = []
+        self._own_weight, self.central = settings.reward_weight, settings.central
+        self._dense = {spec.skill_names.index(k): v for k, v in settings.dense_rewards.items()}
+        self._states = Moments(1, spec.state_size if self.central == "state" else 0)
 
     def streams(self, result: Result) -> Table:
         """The segment's columns [groups, steps, streams, ...]."""
-        streams = self.groups.streams(result.transitions, self._envs)
+        steps = result.transitions
+        if self._dense or self._own_weight != 1:
+            dense = sum(steps["skill_rewards"][..., i] * each for i, each in self._dense.items())
+            steps = steps | {"rewards": self._own_weight * steps["rewards"] + dense}
+        if self.central == "state":
+            self._states.add(steps["states"][None], np.ones((1, len(steps["states"])), bool))
+        streams = self.groups.streams(steps, self._envs)
         if self._reward_scaler:
             self._reward_scaler.add(streams)
         return streams
@@ -40,6 +52,15 @@ class AgentLearners(Optimizer):
         """The networks' inputs, for observations [groups, *, *, size] and times [groups, *, *]."""
         scaler = self._scaler.moments.scaler()[:, :, None, None] if self._scaler else None
         return self._inputs(observations, times[..., None], scaler)
+
+    def team_inputs(self, observations: Floats, times: Array) -> Floats:
+        """The same, for observations [..., agents, size] and times [...]."""
+        scaler = self._scaler.champion()["scaler"][0] if self._scaler else None
+        return self._inputs(observations, times[..., None, None], scaler)
+
+    def standard(self, states: Floats) -> Floats:
+        """States are in the domain's own units, so critics always get them standardised."""
+        return standardised(states, self._states.scaler()[:, 0])
 
     def scaled(self, rewards: Array) -> Array:
         """For rewards [groups, *, *]."""
@@ -60,9 +81,20 @@ class AgentLearners(Optimizer):
 
     def state(self) -> State:
         rewards = self._reward_scaler.state() if self._reward_scaler else None
-        return {"descents": self.stack.state(), "reward_scaler": rewards}
+        return {
+            "descents": self.stack.state(),
+            "reward_scaler": rewards,
+            "states": self._states.array,
+        }
 
     def load(self, state: State) -> None:
         self.stack.load(state["descents"])
+        self._states.array = state["states"]
         if self._reward_scaler:
             self._reward_scaler.load(state["reward_scaler"])
+
+
+def joined(inputs: Floats, present: Flags) -> Floats:
+    """[..., agents * size] from [..., agents, size], blank unless `present` [..., agents, 1]."""
+    kept = inputs if present.all() else inputs * present
+    return kept.reshape(*inputs.shape[:-2], -1)

@@ -7,50 +7,50 @@ from torch import Tensor
 from mahrl.arrays import Array, Parameters
 from mahrl.context import Context
 from mahrl.learners import losses
-from mahrl.learners.learner import Batch, Learner, Report, critique, critique_to_learn
+from mahrl.learners.actions import Actions
+from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
 from mahrl.learners.settings import D4PGSettings, DDPGSettings, TD3Settings
 from mahrl.networks.autograd import forward
 
 
 class DDPG(Learner):
-    """Lillicrap et al. 2016."""
+    """Lillicrap et al. 2016; with teammates in its batches, MADDPG (Lowe et al. 2017)."""
 
     critics_each = critic_outputs = actor_every = 1
 
-    def __init__(
-        self, settings: DDPGSettings, learners: int, inputs: int, actions: int, context: Context
-    ) -> None:
+    def __init__(self, settings: DDPGSettings, task: Task, context: Context) -> None:
         super().__init__(context)
-        self._settings = settings
-        self._actor = settings.network(inputs, actions)
-        self._critic = settings.network(inputs + actions, self.critic_outputs)
-        self._actors = self._trained("actors", self._actor, learners)
-        self._critics = self._trained("critics", self._critic, self.critics_each * learners)
+        self._settings, self._learner_of = settings, list(task.learner_of)
+        self._actions = actions = Actions(task.continuous, task.choices, context.device)
+        seen = task.inputs + task.central + len(task.learner_of) * actions.width
+        self._actor = task.build(task.inputs, actions.width)
+        self._critic = task.build(seen + actions.width, self.critic_outputs)
+        self._actors = self._trained("actors", self._actor, task.learners)
+        self._critics = self._trained("critics", self._critic, self.critics_each * task.learners)
         self._target_actors = self._own("target_actors", self._actors)
         self._target_critics = self._own("target_critics", self._critics)
 
     def exploration(self) -> Parameters:
-        return {"noise": np.array([self._context.now(self._settings.noise)], np.float32)}
+        scale = np.array([self._context.now(self._settings.noise)], np.float32)
+        wanted = {"noise": self._actions.continuous, "epsilon": self._actions.options}
+        return {name: scale for name, count in wanted.items() if count}
 
     def update(self, batch: Batch) -> Report:
-        settings, now = self._settings, self._context.now
-        next_action = self._next_action(batch)
-        following = critique(
-            self._critic, self._target_critics, batch.next_observations, next_action
-        )
-        outputs, pull = critique_to_learn(self._critic, self._critics, batch)
+        settings, now, actions = self._settings, self._context.now, self._actions
+        seen, next_seen = self._seen(batch)
+        drive = forward(self._actor, self._target_actors, batch.next_observations)
+        next_action = self._next_action(drive, batch.next_mask, batch.normal)
+        following = critique(self._critic, self._target_critics, next_seen, next_action)
+        taken = actions.encoded(batch.actions)
+        outputs, pull = critique_to_learn(self._critic, self._critics, seen, taken)
         report, slope = self._judge(outputs, following, batch)
         self.descents["critics"].step(pull(slope * batch.weights), now(settings.critic_rate))
 
         if self.descents["critics"].steps % self.actor_every == 0:
-            actors, first_critics = (
-                self._actors.detach().requires_grad_(),
-                self._critics[: len(self._actors)],
-            )
+            actors = self._actors.detach().requires_grad_()
             drive = forward(self._actor, actors, batch.observations)
-            value = self._value(
-                critique(self._critic, first_critics, batch.observations, drive.tanh())
-            )
+            first_critics, action = self._critics[: len(actors)], actions.greedy(drive, batch.mask)
+            value = self._value(critique(self._critic, first_critics, seen, action))
             loss = losses.actor_loss(value, drive, settings.saturation_penalty)
             self.descents["actors"].step(
                 torch.autograd.grad(loss, actors)[0], now(settings.actor_rate)
@@ -59,8 +59,22 @@ class DDPG(Learner):
             self._target_critics.lerp_(self._critics, settings.tau)
         return report
 
-    def _next_action(self, batch: Batch) -> Tensor:
-        return forward(self._actor, self._target_actors, batch.next_observations).tanh_()
+    def _seen(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """All that critics read besides their own agent's action, before and after the step."""
+        if (team := batch.team) is None:
+            return batch.observations, batch.next_observations
+        by_agent = team.next_inputs.flatten(0, 1).transpose(0, 1)
+        drive = forward(self._actor, self._target_actors[self._learner_of], by_agent)
+        drive = drive.transpose(0, 1).unflatten(0, team.others.shape[:2])
+        taken = self._actions.encoded(team.actions) * team.others
+        expected = self._next_action(drive, team.next_mask, team.normal) * team.next_others
+        return (
+            torch.cat([batch.observations, team.seen, taken.flatten(2)], dim=2),
+            torch.cat([batch.next_observations, team.next_seen, expected.flatten(2)], dim=2),
+        )
+
+    def _next_action(self, drive: Tensor, mask: Tensor, normal: Tensor) -> Tensor:
+        return self._actions.greedy(drive, mask)
 
     def _judge(self, outputs: Tensor, following: Tensor, batch: Batch) -> tuple[Report, Tensor]:
         """The report, and the slope of each row's loss against the critics' outputs."""
@@ -76,28 +90,27 @@ class TD3(DDPG):
 
     critics_each = 2
 
-    def __init__(
-        self, settings: TD3Settings, learners: int, inputs: int, actions: int, context: Context
-    ) -> None:
-        super().__init__(settings, learners, inputs, actions, context)
+    def __init__(self, settings: TD3Settings, task: Task, context: Context) -> None:
+        super().__init__(settings, task, context)
         self.actor_every = settings.actor_every
         self._smoothing = settings.target_noise, settings.target_noise_clip
 
-    def _next_action(self, batch: Batch) -> Tensor:
-        action = super()._next_action(batch)
-        return losses.smoothed_action(
-            action, batch.normal[..., : action.shape[2]], *self._smoothing
-        )
+    def _next_action(self, drive: Tensor, mask: Tensor, normal: Tensor) -> Tensor:
+        action, split = super()._next_action(drive, mask, normal), self._actions.continuous
+        if not self._actions.options:
+            return losses.smoothed_action(action, normal[..., :split], *self._smoothing)
+        values = losses.smoothed_action(action[..., :split], normal[..., :split], *self._smoothing)
+        return torch.cat([values, action[..., split:]], dim=-1)
 
 
 class D4PG(DDPG):
     """Barth-Maron et al. 2018: the critic gives a distribution of returns over fixed atoms."""
 
-    def __init__(
-        self, settings: D4PGSettings, learners: int, inputs: int, actions: int, context: Context
-    ) -> None:
+    DRAWS = True
+
+    def __init__(self, settings: D4PGSettings, task: Task, context: Context) -> None:
         self.critic_outputs = settings.atoms
-        super().__init__(settings, learners, inputs, actions, context)
+        super().__init__(settings, task, context)
         span = settings.lowest_return, settings.highest_return
         self._atoms = torch.linspace(*span, settings.atoms, device=context.device)
 

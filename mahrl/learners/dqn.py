@@ -7,25 +7,19 @@ from torch import Tensor
 from mahrl.arrays import Parameters
 from mahrl.context import Context
 from mahrl.learners import losses
-from mahrl.learners.learner import Batch, Learner, Report
+from mahrl.learners.actions import Actions
+from mahrl.learners.learner import Batch, Learner, Report, Task
 from mahrl.learners.settings import DQNSettings
 from mahrl.networks.autograd import forward, pullback
 
 
 class DQN(Learner):
-    def __init__(
-        self,
-        settings: DQNSettings,
-        learners: int,
-        inputs: int,
-        choices: tuple[slice, ...],
-        context: Context,
-    ) -> None:
+    def __init__(self, settings: DQNSettings, task: Task, context: Context) -> None:
         super().__init__(context)
-        self._settings, self._choices = settings, choices
-        self._first_options = torch.tensor([each.start for each in choices], device=context.device)
-        self._network = settings.network(inputs, choices[-1].stop)
-        self._weights = self._trained("actors", self._network, learners)
+        self._settings, self._choices = settings, task.choices
+        self._actions = Actions(0, task.choices, context.device)
+        self._network = task.build(task.inputs, self._actions.options)
+        self._weights = self._trained("actors", self._network, task.learners)
         self._targets = self._own("targets", self._weights)
 
     def exploration(self) -> Parameters:
@@ -39,7 +33,7 @@ class DQN(Learner):
         next_value = _sum_at(next_q, losses.best_options(picker, batch.next_mask, self._choices))
 
         values, pull = pullback(self._network, self._weights, batch.observations)
-        taken = batch.actions.long() + self._first_options
+        taken = self._actions.places(batch.actions)
         q = _sum_at(values, taken)
         errors = q - torch.addcmul(batch.rewards, batch.discounts, next_value)
         slope = torch.zeros_like(values).scatter_(

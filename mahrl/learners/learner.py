@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,15 +13,41 @@ from mahrl.context import Context
 from mahrl.errors import RunError
 from mahrl.learners.descent import Adam
 from mahrl.networks.autograd import forward, pullback
-from mahrl.networks.dense import Dense
+from mahrl.networks.base import Network
 
 ROWS_AT_ONCE = 16_384  # sampled together, to spread the cost of sampling over several updates
+
+
+class Task(NamedTuple):
+    """What a stack of learners is built for."""
+
+    build: Callable[[int, int], Network]  # from its inputs and outputs
+    learners: int
+    inputs: int
+    continuous: int
+    choices: tuple[slice, ...] = ()
+    central: int = 0  # further inputs of critics, which then also read the teammates' actions
+    learner_of: tuple[int, ...] = ()  # each agent, if so
+
+
+class Teammates(NamedTuple):
+    """The rest of a row's step. The first two are [learners, rows, *]; the rest add agents."""
+
+    seen: Tensor  # what central critics read
+    next_seen: Tensor
+    actions: Tensor
+    others: Tensor  # 1 for those that acted, but for the row's own agent
+    next_inputs: Tensor
+    next_mask: Tensor
+    next_others: Tensor
+    normal: Tensor
 
 
 class Batch(NamedTuple):
     """Each is [learners, rows, *]."""
 
     observations: Tensor
+    mask: Tensor  # the options allowed
     actions: Tensor
     rewards: Tensor
     discounts: Tensor  # 0 where the episode terminated; truncation still bootstraps
@@ -29,6 +55,10 @@ class Batch(NamedTuple):
     next_mask: Tensor  # the options allowed next
     weights: Tensor  # each row's share of its learner's loss
     normal: Tensor  # standard normal noise: one set of the continuous actions, or for SAC, two
+    team: Teammates | None = None
+
+
+Rows = TypeVar("Rows", Batch, Teammates)
 
 
 class Report(NamedTuple):
@@ -86,6 +116,8 @@ class Stack:
 class Learner(Stack, ABC):
     """Learns off-policy. The networks that act are `tensors["actors"]`."""
 
+    DRAWS = False  # whether it has `pictures`
+
     @abstractmethod
     def update(self, batch: Batch) -> Report: ...
 
@@ -109,26 +141,26 @@ class Learner(Stack, ABC):
         self.check(names, losses, noun, keys)
         return [{"q": value, "loss": loss} for value, loss in zip(values, losses, strict=True)]
 
-    def _trained(self, name: str, network: Dense, count: int) -> Tensor:
+    def _trained(self, name: str, network: Network, count: int) -> Tensor:
         weights = self._own(name, network.draw(count, self._context.rng))
         self.descents[name] = Adam(weights)
         return weights
 
 
-def critique(critic: Dense, weights: Tensor, observations: Tensor, actions: Tensor) -> Tensor:
+def critique(critic: Network, weights: Tensor, observations: Tensor, actions: Tensor) -> Tensor:
     """[critics of each learner, learners, rows, outputs]. All first critics lead in `weights`."""
     values = forward(critic, weights, torch.cat([observations, actions], dim=2))
     return values.view(-1, *actions.shape[:2], values.shape[2])
 
 
 def critique_to_learn(
-    critic: Dense, weights: Tensor, batch: Batch
+    critic: Network, weights: Tensor, seen: Tensor, actions: Tensor
 ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """`critique` of the batch's own actions, with its pullback."""
-    values, pull = pullback(critic, weights, torch.cat([batch.observations, batch.actions], dim=2))
-    return values.view(-1, *batch.actions.shape[:2], values.shape[2]), pull
+    """`critique` with its pullback."""
+    values, pull = pullback(critic, weights, torch.cat([seen, actions], dim=2))
+    return values.view(-1, *actions.shape[:2], values.shape[2]), pull
 
 
-def as_batches(arrays: tuple[Array, ...], device: str) -> list[Batch]:
-    """From a Batch's fields, each [updates, learners, rows, *]."""
-    return list(map(Batch, *(torch.from_numpy(array).to(device).unbind() for array in arrays)))
+def unstacked(kind: type[Rows], arrays: tuple[Array, ...], device: str) -> list[Rows]:
+    """From the fields of a Batch or of Teammates, each with a leading axis of updates."""
+    return list(map(kind, *(torch.from_numpy(array).to(device).unbind() for array in arrays)))

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from mahrl.arrays import Array, Doubles, Ints, Metrics, Parameters, State
+from mahrl.arrays import Array, Doubles, Floats, Ints, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.jobs import Result
-from mahrl.learners.agents import AgentLearners
-from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, as_batches
+from mahrl.learners.agents import AgentLearners, joined
+from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import OffPolicySettings
 from mahrl.replay.streams import StreamReplay
@@ -38,8 +38,11 @@ class OffPolicyLearners(AgentLearners):
         self.replay = StreamReplay(len(self.groups), streams, steps)
         self._frames = self._updates = 0
 
+    def members(self) -> Floats:
+        return self.stack.copy_of("actors")
+
     def champion(self) -> Parameters:
-        return {"members": self.stack.copy_of("actors")}
+        return {"members": self.members()}
 
     def ask(self) -> Parameters:
         warming_up = (
@@ -55,7 +58,10 @@ class OffPolicyLearners(AgentLearners):
         settings, self._figures = self._settings, []
         due = int(settings.updates_per_frame * max(self._frames - settings.warmup, 0))
         prioritised, report = settings.replay == "prioritised", None
-        at_once = 1 if prioritised else max(ROWS_AT_ONCE // (len(self.groups) * settings.batch), 1)
+        rows_each = (
+            len(self.groups) * settings.batch * (len(self.spec.agents) if self.central else 1)
+        )
+        at_once = 1 if prioritised else max(ROWS_AT_ONCE // rows_each, 1)
         while count := min(due - self._updates, at_once):
             rows, weights = self.replay.draw(count * settings.batch, self.context.rng)
             for batch in self._batches(rows, weights, count):
@@ -84,8 +90,9 @@ class OffPolicyLearners(AgentLearners):
         def column(name: str, at: Ints) -> Array:
             return cut(replay.take(name, at))
 
-        arrays = (
+        arrays: tuple[Array, ...] = (
             self.inputs(column("observations", rows), column("next_times", rows) - 1),
+            column("action_mask", rows),
             column("actions", rows),
             self.scaled(cut(rewards))[..., None].astype(np.float32),
             cut(discounts)[..., None].astype(np.float32),
@@ -94,7 +101,39 @@ class OffPolicyLearners(AgentLearners):
             cut(shares)[..., None].astype(np.float32),
             cut(rng.standard_normal((*rows.shape, 2 * self.spec.continuous), np.float32)),
         )
-        return as_batches(tuple(array.swapaxes(0, 1) for array in arrays), self.context.device)
+        device = self.context.device
+        batches = unstacked(Batch, tuple(array.swapaxes(0, 1) for array in arrays), device)
+        if not self.central:
+            return batches
+        arrays = tuple(cut(array).swapaxes(0, 1) for array in self._teammates(rows, last))
+        teams = unstacked(Teammates, arrays, device)
+        return [batch._replace(team=team) for batch, team in zip(batches, teams, strict=True)]
+
+    def _teammates(self, rows: Ints, last: Ints) -> tuple[Array, ...]:
+        """The fields of Teammates, from the other agents' rows in the same step and env."""
+        groups, replay = self.groups, self.replay
+        seat = rows[..., None] % groups.members.shape[1]
+
+        def team(name: str, at: Ints) -> Array:
+            return replay.take(name, at[..., None] - seat + groups.seats, groups.of_agent)
+
+        inputs = self.team_inputs(team("observations", rows), replay.take("next_times", rows) - 1)
+        following = self.team_inputs(
+            team("next_observations", last), replay.take("next_times", last)
+        )
+        acted = team("acted", rows)[..., None]
+        stayed = (team("acted", last) & ~team("terminated", last))[..., None]
+        if self.central == "state":
+            seen = self.standard(replay.take("states", rows))
+            next_seen = self.standard(replay.take("next_states", last))
+        else:
+            seen, next_seen = joined(inputs, acted), joined(following, stayed)
+        own = (seat == groups.seats) & (groups.of_agent == np.arange(len(groups))[:, None, None])
+        normal = self.context.rng.standard_normal((*own.shape, self.spec.continuous), np.float32)
+        return (
+            *(seen, next_seen, team("actions", rows), acted & ~own[..., None]),
+            *(following, team("next_action_mask", last), stayed & ~own[..., None], normal),
+        )
 
     def metrics(self) -> Metrics:
         ring = self.replay.ring
@@ -104,7 +143,7 @@ class OffPolicyLearners(AgentLearners):
 
     def pictures(self, test_episode: Callable[[], Result]) -> dict[str, Array]:
         """Of each group's first agent."""
-        if type(self.stack).pictures is Learner.pictures:
+        if not self.stack.DRAWS:
             return {}
         episode = self.groups.streams(test_episode().transitions, 1)
         inputs = self.inputs(episode["observations"], episode["next_times"] - 1)

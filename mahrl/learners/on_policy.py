@@ -1,17 +1,18 @@
 """Learning from each generation's own segment: A2C, and A3C and PPO as changes to its step."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Array, Parameters
+from mahrl.arrays import Array, Floats, Parameters
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners import losses
 from mahrl.learners.actor_critic import ActorCritic, Evaluation, Steps
-from mahrl.learners.agents import AgentLearners
+from mahrl.learners.agents import AgentLearners, joined
 from mahrl.learners.descent import Adam, RMSprop
 from mahrl.learners.distribution import forbidding
 from mahrl.learners.scaling import ObservationScaler
@@ -52,7 +53,7 @@ class A2C(AgentLearners):
 
     def tell(self, result: Result) -> None:
         # Dense networks on the CPU need no autograd, and small operations are quicker without it.
-        with torch.inference_mode(self.settings.memory == "none" and self.stack.weights.is_cpu):
+        with torch.inference_mode(not self.stack.needs_autograd):
             self._learn(result)
 
     def _learn(self, result: Result) -> None:
@@ -60,14 +61,17 @@ class A2C(AgentLearners):
         steps, length = self.steps(streams), settings.steps
         seen = stack.evaluate(stack.weights, steps, length)
         values, log_probabilities = seen.values, seen.log_probabilities()
-        next_inputs = rows(self.inputs(streams["next_observations"], streams["next_times"]))
+        next_inputs = self.inputs(streams["next_observations"], streams["next_times"])
+        next_seen = self._central(next_inputs, streams, "next_states")
 
         discounts = np.float32(settings.gamma) * ~streams["terminated"]
         decay = (
             discounts * (streams["acted"] & ~streams["truncated"]) * np.float32(settings.gae_lambda)
         )
         rewards = rows(self.scaled(streams["rewards"]).astype(np.float32))
-        following = stack.next_values(steps, length, next_inputs)
+        following = stack.next_values(
+            steps, length, rows(next_seen if self.central else next_inputs)
+        )
         errors, leaks = (
             torch.addcmul(rewards, rows(discounts), following) - values,
             rows(1 - discounts),
@@ -87,11 +91,29 @@ class A2C(AgentLearners):
         self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
         stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
 
+    def streams(self, result: Result) -> Table:
+        if self.central == "observations":  # all of them together stand for the state
+            steps = result.transitions
+            acted, times = steps["acted"][..., None], steps["next_times"]
+            before = joined(self.team_inputs(steps["observations"], times - 1), acted)
+            stayed = acted & ~steps["terminated"][..., None]
+            after = joined(self.team_inputs(steps["next_observations"], times), stayed)
+            result = replace(result, transitions=steps | {"states": before, "next_states": after})
+        return super().streams(result)
+
+    def _central(self, inputs: Floats, streams: Table, name: str) -> Floats:
+        if not self.central:
+            return inputs[..., :0]
+        states = self.standard(streams[name]) if self.central == "state" else streams[name]
+        return np.concatenate([inputs, states], axis=3)
+
     def steps(self, streams: Table) -> Steps:
         split, actions, rows = self.spec.continuous, streams["actions"], self._rows
         first_options = np.array([choice.start for choice in self.spec.choices], np.int64)
+        inputs = self.inputs(streams["observations"], streams["next_times"] - 1)
         return Steps(
-            rows(self.inputs(streams["observations"], streams["next_times"] - 1)),
+            rows(inputs),
+            rows(self._central(inputs, streams, "states")),
             rows(actions[..., :split]),
             rows(actions[..., split:].astype(np.int64) + first_options),
             forbidding(rows(streams["action_mask"])),
@@ -161,7 +183,7 @@ class PPO(A2C):
 
     def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
         settings, rows = self.settings, steps.acted.shape[1]
-        length = 1 if settings.memory == "none" else settings.steps  # of what must stay together
+        length = settings.steps if self.stack.actor.memory_size else 1  # of what must stay together
         streams = rows // length
         count = -(-streams // max(settings.batch // length, 1))
         batches = [_standardised(steps, targets)]

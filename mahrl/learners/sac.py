@@ -8,20 +8,19 @@ from torch import Tensor
 from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.descent import Adam
-from mahrl.learners.learner import Batch, Learner, Report, critique, critique_to_learn
+from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
 from mahrl.learners.settings import SACSettings
 from mahrl.networks.autograd import forward
 from mahrl.policies.actors import LOG_STD_RANGE
 
 
 class SAC(Learner):
-    def __init__(
-        self, settings: SACSettings, learners: int, inputs: int, actions: int, context: Context
-    ) -> None:
+    def __init__(self, settings: SACSettings, task: Task, context: Context) -> None:
         super().__init__(context)
+        learners, inputs, actions = task.learners, task.inputs, task.continuous
         self._settings, self._target_entropy = settings, settings.target_entropy * actions
-        self._actor = settings.network(inputs, 2 * actions)
-        self._critic = settings.network(inputs + actions, 1)
+        self._actor = task.build(inputs, 2 * actions)
+        self._critic = task.build(inputs + actions, 1)
         self._actors = self._trained("actors", self._actor, learners)
         self._critics = self._trained("critics", self._critic, 2 * learners)
         self._target_critics = self._own("target_critics", self._critics)
@@ -37,7 +36,7 @@ class SAC(Learner):
         next_action, next_log = self._sample(self._actors, batch.next_observations, next_normal)
         next_q = critique(self._critic, self._target_critics, batch.next_observations, next_action)
         soft_q = next_q - temperature * next_log
-        q, pull = critique_to_learn(self._critic, self._critics, batch)
+        q, pull = critique_to_learn(self._critic, self._critics, batch.observations, batch.actions)
         errors = q - losses.clipped_double_q_target(batch.rewards, batch.discounts, soft_q)
         self.descents["critics"].step(pull(2 * errors * batch.weights), now(settings.critic_rate))
 

@@ -4,10 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mahrl.errors import SettingError
+from mahrl.domains.base import DomainSettings
+from mahrl.errors import SettingError, suggest
 from mahrl.groups import Groups
+from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
-from mahrl.networks.recurrent import Recurrent
+from mahrl.networks.settings import NetworkSettings
 from mahrl.policies.inputs import InputSettings
 from mahrl.schedule import Chance, Rate, Schedule
 from mahrl.schema import (
@@ -25,19 +27,46 @@ from mahrl.schema import (
 )
 from mahrl.spec import Spec
 
+SharedBy = Literal["agent", "type"]
 
-class NetworkSettings(Settings):
-    hidden: Widths = key((64, 64), "The hidden layers of each network.")
+
+class DiscountSettings(Settings):
     gamma: Share = key(0.99, "The discount.")
 
-    def network(self, inputs: int, outputs: int) -> Dense:
-        return Dense((inputs, *self.hidden, outputs))
+
+class RewardSettings(Settings):
+    dense_rewards: dict[str, Number] = key(
+        {}, "Skill rewards added to each agent's own, with their weights: `{go_to_A: 0.1}`."
+    )
+    reward_weight: Amount = key(1.0, "The weight of the domain's own reward beside them.")
+
+    def paying(self, domain: DomainSettings) -> DomainSettings:
+        """The domain, made to report the skill rewards if they are needed."""
+        return domain.with_skills(None) if self.dense_rewards else domain
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        for name in self.dense_rewards:
+            if name not in spec.skill_names:
+                hint = suggest(name, spec.skill_names) if spec.skills else "the domain has none"
+                raise SettingError(f"dense_rewards.{name}", f"unknown skill; {hint}")
 
 
-class AgentLearnerSettings(NetworkSettings, InputSettings):
+class CentralSettings(Settings):
+    critic_reads: Literal["observations", "state"] = key(
+        "observations", "Besides its agent's observation: all agents', or the domain's `state()`."
+    )
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        if self.critic_reads == "state" and not spec.state_size:
+            raise SettingError("critic_reads", "the domain has no state() with a Box state_space")
+
+
+class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings, NetworkSettings):
     """What every method that trains each agent by gradients has."""
 
-    shared_by: Literal["agent", "type"] = key(
+    shared_by: SharedBy = key(
         "agent", "Each agent learns alone, or agents of a type share one learner."
     )
     envs: Count = key(1, "Environments played side by side.")
@@ -49,6 +78,15 @@ class AgentLearnerSettings(NetworkSettings, InputSettings):
     def groups(self, spec: Spec) -> Groups:
         return Groups.sharing(spec, self.shared_by)
 
+    @property
+    def central(self) -> str | None:
+        """What critics read of the whole team, if anything."""
+        return self.critic_reads if isinstance(self, CentralSettings) else None
+
+    def central_size(self, spec: Spec) -> int:
+        team = len(spec.agents) * self.inputs(spec).size
+        return {None: 0, "observations": team, "state": spec.state_size}[self.central]
+
 
 class OnPolicySettings(AgentLearnerSettings):
     rate: Rate = key(7e-4, "The learning rate.")
@@ -57,17 +95,16 @@ class OnPolicySettings(AgentLearnerSettings):
     value_weight: Amount = key(0.5, "The weight of the value's squared error.")
     gradient_norm: Positive | None = key(None, "A learner's gradient is clipped to this length.")
     initial_std: Positive = key(1.0, "The first deviation of continuous actions, in half-ranges.")
-    memory: Literal["none", "gru", "lstm"] = key(
-        "none",
-        "A recurrent cell after the hidden layers; the value then shares the actor's network.",
-    )
-    memory_size: Count = key(64, "The cell's units.")
 
-    def actor(self, spec: Spec) -> Dense | Recurrent:
+    def networks(self, spec: Spec) -> tuple[Network, Network | None]:
+        """The actor and the critic. An actor with memory gives a local value itself."""
         inputs, outputs = self.inputs(spec).size, spec.continuous + spec.options
-        if self.memory == "none":
-            return self.network(inputs, outputs)
-        return Recurrent(self.memory, (inputs, *self.hidden), self.memory_size, outputs + 1)
+        actor, seen = self.build(inputs, outputs), inputs + self.central_size(spec)
+        if not actor.memory_size:
+            return actor, self.build(seen, 1)
+        if self.central:
+            return actor, Dense((seen, *self.hidden, 1))
+        return self.build(inputs, outputs + 1), None
 
 
 class PPOSettings(OnPolicySettings):
@@ -90,7 +127,7 @@ class A3CSettings(OnPolicySettings):
     )
 
 
-class BatchSettings(NetworkSettings):
+class BatchSettings(DiscountSettings):
     batch: Count = key(256, "Transitions in each learner's update.")
     buffer: Count = key(100_000, "Frames that the replay buffer holds.")
     updates_per_frame: Amount = key(0.5, "Updates for each training frame.")
@@ -107,8 +144,7 @@ class Priorities(Settings):
         return Schedule(start=1 - self.beta, frames=self.beta_frames)
 
 
-class OffPolicySettings(BatchSettings, AgentLearnerSettings):
-    warmup: Whole = key(1000, "Frames of random actions before the first update.")
+class ReplaySettings(BatchSettings):
     n_step: Annotated[Count, Field(le=1000)] = key(1, "Rewards summed before bootstrapping.")
     replay: Literal["uniform", "prioritised"] = key("uniform", "How transitions are drawn.")
     priorities: Priorities = section(Priorities, "For prioritised replay.")
@@ -116,11 +152,21 @@ class OffPolicySettings(BatchSettings, AgentLearnerSettings):
     @model_validator(mode="after")
     def _priorities_are_used(self) -> Self:
         if self.replay == "uniform" and self.priorities.model_dump() != Priorities().model_dump():
-            raise SettingError("priorities", "applies only with method.replay: prioritised")
+            raise SettingError("priorities", "applies only with replay: prioritised")
         return self
 
+    def replay_memory(self, where: str, spec: Spec, network: Network) -> dict[str, int]:
+        return {
+            f"{where}.buffer": 2 * self.buffer * spec.frame_bytes,  # a checkpoint copies it
+            f"method.hidden, {where}.batch": learner_bytes(network, len(spec.agents), self.batch),
+        }
 
-class DQNSettings(NetworkSettings):
+
+class OffPolicySettings(ReplaySettings, AgentLearnerSettings):
+    warmup: Whole = key(1000, "Frames of random actions before the first update.")
+
+
+class DQNSettings(Settings):
     rate: Rate = key(1e-3, "The learning rate (Adam).")
     epsilon: Chance = key(
         Schedule(start=1, floor=0.05, frames=10_000), "The chance of a random action."
@@ -129,14 +175,17 @@ class DQNSettings(NetworkSettings):
     double: bool = key(True, "Pick the next action with the learning network (double DQN).")
 
 
-class CriticSettings(NetworkSettings):
+class CriticSettings(Settings):
     actor_rate: Rate = key(1e-3, "The actors' learning rate (Adam).")
     critic_rate: Rate = key(1e-3, "The critics' learning rate (Adam).")
     tau: Share = key(0.01, "How far the target networks move at each actor update.")
 
 
 class DDPGSettings(CriticSettings):
-    noise: Rate = key(0.2, "Standard deviation of the noise on training actions, in half-ranges.")
+    noise: Rate = key(
+        0.2,
+        "The deviation of noise on training actions, in half-ranges; or a choice's epsilon.",
+    )
     saturation_penalty: Amount = key(
         0.01, "The cost of the actor's squared outputs before tanh, where it could otherwise stick."
     )
@@ -166,29 +215,24 @@ class D4PGSettings(DDPGSettings):
         return self
 
 
-class SkillSettings(TD3Settings, BatchSettings):
-    learner: Literal["td3"] = key("td3", "How skills learn.")
-    rewards: str | None = key(
-        None, "A function, `my_file.py:name`, that gives skill rewards for an unchanged env."
-    )
-    shared_by: Literal["all", "type"] = key(
-        "all", "One set of skills for all agents, or one for each agent type."
-    )
-    recorded_episodes: Count = key(
-        1, "How many of each team's episodes explore and enter the replay buffer."
-    )
-    reward_scale: Positive = key(1.0, "Skill rewards are multiplied by this.")
-    first_updates: Whole = key(600, "Extra updates, made as soon as the buffer has data.")
-    hidden: Widths = changed(TD3Settings, "hidden", (32, 32))
-    gamma: Share = changed(TD3Settings, "gamma", 0.5)
-    critic_rate: Rate = changed(TD3Settings, "critic_rate", 3e-3)
-    tau: Share = changed(TD3Settings, "tau", 0.02)
-    noise: Rate = changed(TD3Settings, "noise", 0.3)
-    batch: Count = changed(BatchSettings, "batch", 128)
-    buffer: Count = changed(BatchSettings, "buffer", 50_000)
-    updates_per_frame: Amount = changed(BatchSettings, "updates_per_frame", 0.0005)
+class FitnessCriticSettings(Settings):
+    hidden: Widths = key((32, 32), "The hidden layers of each critic.")
+    aggregate: Literal["mean", "max"] = key("mean", "How an episode's steps make its value.")
+    rate: Rate = key(1e-3, "The learning rate (Adam).")
+    updates: Count = key(100, "Updates in each generation.")
+    batch: Count = key(256, "Steps in each update.")
+    buffer: Count = key(50_000, "Frames that the critics learn from.")
 
 
-def learner_bytes(network: Dense, learners: int, rows: int) -> int:
+def refuse_memory(network: Network, learner: str) -> None:
+    if network.memory_size:
+        reason = (
+            f"{learner} cannot train a network with memory; on-policy methods and evolution can"
+        )
+        raise SettingError("network", reason)
+
+
+def learner_bytes(network: Network, learners: int, rows: int) -> int:
     """About what learners need: three networks, each with a target, gradient, moments and trace."""
-    return 4 * learners * (15 * network.size + 6 * rows * sum(network.widths))
+    widths = sum(sum(part.widths) for part in network.parts)
+    return 4 * learners * (15 * network.size + 6 * rows * widths)

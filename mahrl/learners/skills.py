@@ -1,19 +1,25 @@
-"""The skills: a TD3 learner for each, all reading one replay buffer."""
+"""The skills: a learner for each, all reading one replay buffer."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from mahrl.arrays import Array, Metrics, Parameters, State
+from mahrl.arrays import Array, Floats, Ints, Metrics, Parameters, State
 from mahrl.context import Context
+from mahrl.errors import InputError, suggest
 from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
-from mahrl.learners.deterministic import TD3
-from mahrl.learners.learner import ROWS_AT_ONCE, as_batches
-from mahrl.learners.settings import SkillSettings
+from mahrl.learners.deterministic import DDPG, TD3
+from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Task, unstacked
+from mahrl.learners.sac import SAC
+from mahrl.learners.skill_settings import SkillSettings
 from mahrl.optimizer import Optimizer
+from mahrl.policies.options import Options
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
 
 REPLAYED = ("observations", "actions", "skill_rewards", "terminated", "next_observations")
+LEARNERS = {"td3": TD3, "ddpg": DDPG, "sac": SAC, "random": TD3}
 
 
 class SkillLearners(Optimizer):
@@ -23,37 +29,53 @@ class SkillLearners(Optimizer):
     reward column.
     """
 
-    def __init__(self, settings: SkillSettings, spec: Spec, context: Context) -> None:
-        self._settings, self._spec, self._context = settings, spec, context
+    def __init__(
+        self, settings: SkillSettings, spec: Spec, options: Options, context: Context
+    ) -> None:
+        self._settings, self._spec, self._options, self._context = settings, spec, options, context
         self._sets = Groups.sharing(spec, settings.shared_by)
         self.names = [
-            f"{each}/{skill.name}".lstrip("/") for each in self._sets.names for skill in spec.skills
+            f"{each}/{skill}".lstrip("/") for each in self._sets.names for skill in spec.skill_names
         ]
-        self.td3 = TD3(settings, len(self.names), spec.skill_inputs, spec.action_size, context)
+        task = Task(settings.build, len(self.names), spec.skill_inputs, spec.action_size)
+        self.stack: Learner = LEARNERS[settings.learner](settings, task, context)
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
         self._frames = self._updates = 0
         self._learning: Metrics = {}
         self._use: Metrics = {}
 
+    @property
+    def frozen(self) -> bool:
+        last = self._settings.last_frame
+        return last is not None and self._context.clock.frames >= last
+
     def ask(self) -> Parameters:
-        return self.champion() | self.td3.exploration()
+        noise = np.array([self._context.now(self._settings.noise)], np.float32)
+        return self.champion() | ({} if self.frozen else {"noise": noise})
 
     def champion(self) -> Parameters:
-        return {"skills": self.td3.copy_of("actors")}
+        actors, spec = self.stack.copy_of("actors"), self._spec
+        if self._settings.learner == "sac":  # its means alone make an ordinary skill
+            whole = self._settings.build(spec.skill_inputs, 2 * spec.action_size)
+            head = whole.layers(actors)[-1]
+            means = head[..., : spec.action_size].reshape(1, len(self.names), -1)
+            actors = np.concatenate([actors[..., : -head[0, 0].size], means], axis=2)
+        return {"skills": actors}
 
     def update(self) -> None:
         settings, self._learning = self._settings, {}
-        due = settings.first_updates + int(settings.updates_per_frame * self._frames)
-        if not any(self.replays):
+        early = settings.first_updates * min(self._frames / settings.first_frames, 1)
+        due = int(early + settings.updates_per_frame * self._frames)
+        if self.frozen or not any(self.replays):
             return
         at_once = max(ROWS_AT_ONCE // (len(self.names) * settings.batch), 1)
         while count := min(due - self._updates, at_once):
             by_set = [self._sample(replay, count) for replay in self.replays]
             arrays = tuple(np.concatenate(each, axis=1) for each in zip(*by_set, strict=True))
-            for batch in as_batches(arrays, self._context.device):
-                report = self.td3.update(batch)
+            for batch in unstacked(Batch, arrays, self._context.device):
+                report = self.stack.update(batch)
             self._updates += count
-            reviews = self.td3.review(report, self.names, "skill", "method.skills")
+            reviews = self.stack.review(report, self.names, "skill", "method.skills")
             for name, figures in zip(self.names, reviews, strict=True):
                 self._learning |= {
                     f"skill_{figure}/{name}": value for figure, value in figures.items()
@@ -63,24 +85,35 @@ class SkillLearners(Optimizer):
         """A Batch's fields, each [count, skills, rows, *]."""
         settings, spec, columns, rng = self._settings, self._spec, replay.columns, self._context.rng
         shape = (count, len(spec.skills), settings.batch, 1)
+        draws = 2 if settings.learner == "sac" else 1
         rows = rng.integers(max(len(replay), 1), size=shape)
-        first_input = np.array([[[skill.first_input]] for skill in spec.skills])
-        inputs = rows * spec.observation_size + first_input + np.arange(spec.skill_inputs)
         own_reward = rows * len(spec.skills) + np.arange(len(spec.skills))[:, None, None]
         return (
-            columns["observations"].take(inputs),
+            self._inputs(columns["observations"], rows),
+            np.empty((*shape[:3], 0), bool),
             columns["actions"].take(rows[..., 0], axis=0),
             columns["skill_rewards"].take(own_reward) * np.float32(settings.reward_scale),
             ~columns["terminated"].take(rows) * np.float32(settings.gamma),
-            columns["next_observations"].take(inputs),
+            self._inputs(columns["next_observations"], rows),
             np.empty((*shape[:3], 0), bool),
             np.full(shape, bool(replay) / settings.batch, np.float32),
-            rng.standard_normal((*shape[:3], spec.action_size), np.float32),
+            rng.standard_normal((*shape[:3], draws * spec.action_size), np.float32),
         )
+
+    def _inputs(self, observations: Floats, rows: Ints) -> Floats:
+        """What each skill sees of its `rows` [count, skills, rows, 1]."""
+        spec, skills = self._spec, np.arange(rows.shape[1])[:, None, None]
+        if not self._settings.focuses(spec):
+            starts = rows * spec.observation_size + self._options.first_input[skills]
+            return observations.take(starts + np.arange(spec.skill_inputs))
+        focused = np.empty((1, rows.size, spec.skill_inputs), np.float32)
+        seen, chosen = observations.take(rows.reshape(1, -1), axis=0), skills + 0 * rows
+        self._options.focus(seen, chosen.reshape(1, -1), np.zeros(1, np.int64), focused)
+        return focused.reshape(*rows.shape[:3], -1)
 
     def tell(self, result: Result) -> None:
         transitions = result.transitions
-        for number, replay in enumerate(self.replays):
+        for number, replay in enumerate([] if self.frozen else self.replays):
             rows = transitions["acted"] & (self._sets.of_agent == number)
             replay.add({name: transitions[name][rows] for name in REPLAYED})
         self._frames += result.frames
@@ -91,15 +124,18 @@ class SkillLearners(Optimizer):
 
         A return is the skill's own reward over the steps that one agent used it in one episode.
         """
-        agents, skills, learners = self._spec.agents, self._spec.skills, len(self.names)
-        frame, agent = np.nonzero(transitions["acted"] & (transitions["skill"] >= 0))
-        learner = transitions["skill"][frame, agent]
-        skill = learner % len(skills)
-        use = np.bincount(agent * len(skills) + skill, minlength=len(agents) * len(skills))
-        steps = transitions["acted"].sum(axis=0).clip(min=1).repeat(len(skills))
-        tags = (f"skill_use/{name}/{each.name}" for name in agents for each in skills)
+        agents, options, learners = self._spec.agents, self._options.names, len(self.names)
+        frame, agent = np.nonzero(transitions["acted"] & (transitions["option"] >= 0))
+        skill = transitions["option"][frame, agent]
+        use = np.bincount(agent * len(options) + skill, minlength=len(agents) * len(options))
+        steps = transitions["acted"].sum(axis=0).clip(min=1).repeat(len(options))
+        tags = (f"skill_use/{name}/{each}" for name in agents for each in options)
         metrics = dict(zip(tags, (use / steps).tolist(), strict=True))
 
+        skills = len(self._spec.skills)
+        if len(options) > skills:
+            frame, agent, skill = (each[skill < skills] for each in (frame, agent, skill))
+        learner = self._sets.of_agent[agent] * skills + skill
         earned = np.bincount(learner, transitions["skill_rewards"][frame, agent, skill], learners)
         spells = (transitions["episode"][frame] * len(agents) + agent) * learners + learner
         users = np.bincount(np.unique(spells) % learners, minlength=learners)
@@ -112,20 +148,74 @@ class SkillLearners(Optimizer):
         return self._learning | self._use | {"replay/fill": fill, "replay/updates": self._updates}
 
     def learned(self) -> Parameters:
-        return self.td3.learned()
+        return self.stack.learned()
 
     def set_learned(self, learned: Parameters) -> None:
-        self.td3.set_learned(learned)
+        self.stack.set_learned(learned)
+
+    def _design(self) -> State:
+        """The skills' names, and all that another run must share to use them."""
+        settings, spec = self._settings, self._spec
+        traits = {
+            "learner": settings.learner,
+            "hidden": list(settings.hidden),
+            "focused": settings.focuses(spec),
+            "number of inputs": spec.skill_inputs,
+            "number of actions": spec.action_size,
+        }
+        return {"names": self.names, "traits": traits}
+
+    def borrow(self, read: Callable[[str], State]) -> None:
+        settings = self._settings
+        if settings.source is None:
+            return
+        try:
+            loop = read(settings.source)
+            if "skills" not in loop["learned"]:
+                raise InputError(f"{settings.source} has no skills")
+            design = loop["optimizers"]["skills"]["design"]
+            for trait, ours in self._design()["traits"].items():
+                if (theirs := design["traits"][trait]) != ours:
+                    raise InputError(f"its skills have {trait} {theirs}, and these have {ours}")
+            places, sources = self._matches(design["names"])
+        except InputError as error:
+            raise InputError(f"method.skills.source: {error}") from None
+        learned = self.learned()
+        for name, array in learned.items():  # twin critics add a leading axis
+            lent = loop["learned"]["skills"][name].reshape(-1, len(design["names"]), array.shape[1])
+            array.reshape(-1, len(self.names), array.shape[1])[:, places] = lent[:, sources]
+        self.set_learned(learned)
+
+    def _matches(self, theirs: list[str]) -> tuple[list[int], list[int]]:
+        """Which learners have a counterpart in the source, and where each is."""
+        places, sources = [], []
+        for place, name in enumerate(self.names):
+            skill = self._spec.skill_names[place % len(self._spec.skills)]
+            wanted = self._settings.stand_ins.get(skill, skill)
+            found = [each for each in (name.removesuffix(skill) + wanted, wanted) if each in theirs]
+            if found:
+                places.append(place)
+                sources.append(theirs.index(found[0]))
+            elif wanted != skill:
+                raise InputError(f"it has no skill {wanted!r}; {suggest(wanted, theirs)}")
+            elif self.frozen:
+                raise InputError(
+                    f"it has no skill {name!r}, which would never learn; name one of "
+                    f"{', '.join(theirs)} for it in method.skills.stand_ins"
+                )
+        if not places:
+            raise InputError(f"none of its skills has a name used here: {', '.join(theirs)}")
+        return places, sources
 
     def state(self) -> State:
-        counters = {"frames": self._frames, "updates": self._updates}
+        counters = {"frames": self._frames, "updates": self._updates, "design": self._design()}
         return counters | {
-            "td3": self.td3.state(),
+            "descents": self.stack.state(),
             "replays": [each.state() for each in self.replays],
         }
 
     def load(self, state: State) -> None:
         self._frames, self._updates = state["frames"], state["updates"]
-        self.td3.load(state["td3"])
+        self.stack.load(state["descents"])
         for replay, saved in zip(self.replays, state["replays"], strict=True):
             replay.load(saved)

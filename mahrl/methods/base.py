@@ -7,24 +7,24 @@ from mahrl.domains.base import DomainSettings
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Plan
 from mahrl.policies.base import Policy
-from mahrl.schema import Settings, key
+from mahrl.schema import Part
 from mahrl.spec import Spec
 
 
-class Method(Settings, ABC):
+class Method(Part, ABC):
     """A method's keys and its wiring.
 
     Its module stays light, importing kernels and torch inside the functions that need them, so
     that a bad config is refused at once and workers never load torch.
     """
 
-    id: str = key(..., "The method's name.")
+    KIND = "method"
 
     @abstractmethod
     def policy(self, spec: Spec) -> Policy: ...
 
     @abstractmethod
-    def plan(self) -> Plan: ...
+    def plan(self, spec: Spec) -> Plan: ...
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         return {}
@@ -46,7 +46,14 @@ class Method(Settings, ABC):
 def unless_bounded_box(spec: Spec) -> str | None:
     """The objection of a method whose actions come out of tanh."""
     for agent, space in zip(spec.agents, spec.action_spaces, strict=True):
-        if space.kind != "Box" or not space.bounded:
-            kind = "an unbounded " if space.kind == "Box" else ""
-            return f"needs bounded Box actions, and {agent} has {kind}{space}"
+        if space.kind != "Box":
+            return f"needs bounded Box actions, and {agent} has {space}"
+    return unless_bounded(spec)
+
+
+def unless_bounded(spec: Spec) -> str | None:
+    """The same, for one that also makes discrete choices."""
+    for agent, space in zip(spec.agents, spec.action_spaces, strict=True):
+        if not space.bounded:
+            return f"needs bounded actions, and {agent} has an unbounded {space}"
     return None

@@ -10,7 +10,7 @@ from mahrl.spec import Spec
 class Baseline(Method):
     episodes: Count = key(100, "Episodes in a generation.")
 
-    def plan(self) -> Plan:
+    def plan(self, spec: Spec) -> Plan:
         return Episodes(teams=1, episodes=self.episodes)
 
 

@@ -1,60 +1,63 @@
 """Cooperative co-evolution, straight on actions."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mahrl.arrays import Floats
 from mahrl.context import Context
-from mahrl.groups import Groups
 from mahrl.jobs import Table
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.base import Method
-from mahrl.networks.dense import Dense
+from mahrl.networks.base import Network
 from mahrl.optimizer import Optimizer
-from mahrl.plans import Episodes, Plan
+from mahrl.plans import Episodes
 from mahrl.policies.base import Policy
 from mahrl.policies.inputs import InputSettings
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.spec import Spec
 
+if TYPE_CHECKING:
+    from mahrl.populations.coevolution import Migration
+
 
 class CCEA(InputSettings, CoevolutionSettings, Method):
     """Co-evolved networks map observations straight to actions."""
 
-    def _actor(self, spec: Spec) -> Dense:
-        return self.network(self.inputs(spec).size, spec.continuous + spec.options)
+    def actor(self, spec: Spec) -> Network:
+        return self.build(self.inputs(spec).size, spec.continuous + spec.options)
 
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import Actor
 
-        return Actor(spec, self._actor(spec), Groups(spec.agents), self.inputs(spec))
+        return Actor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))
 
-    def plan(self) -> Plan:
-        needs_observations = bool(self.evolution.anchors or self.normalise_observations)
-        return Episodes(self.population * self.evals, self.episodes, needs_observations, self.gamma)
+    def plan(self, spec: Spec) -> Episodes:
+        return self.trials(spec, recorded=self.normalise_observations)
+
+    def migration(
+        self, spec: Spec, scaler: ObservationScaler | None, context: Context
+    ) -> "Migration | None":
+        """A learner whose networks join the populations."""
+        return None
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
-        from mahrl.networks.routed import Routed
+        from mahrl.networks.routed import cross
         from mahrl.populations.coevolution import Coevolution
 
-        scaler, actor = (
-            ObservationScaler(Groups(spec.kinds), spec.observation_size),
-            self._actor(spec),
-        )
+        actor, scaler = self.actor(spec), None
+        if self.normalise_observations:
+            scaler = ObservationScaler(self.groups(spec), spec.observation_size)
 
         def behaviour(genomes: Floats, transitions: Table, agent: int) -> Floats:
-            scales = (
-                scaler.champion()["scaler"][0, :, agent] if self.normalise_observations else None
-            )
-            seen, times = (
-                transitions["observations"][:, agent],
-                transitions["next_times"][:, None] - 1,
-            )
-            return np.tanh(Routed.cross(actor, genomes, self.inputs(spec)(seen, times, scales)))
+            scales = scaler.champion()["scaler"][0, :, agent] if scaler else None
+            seen, times = transitions["observations"][:, agent], transitions["next_times"] - 1
+            return np.tanh(cross(actor, genomes, self.inputs(spec)(seen, times[:, None], scales)))
 
-        populations = Coevolution(self, spec, actor, behaviour, context)
-        return {"populations": populations} | (
-            {"scaler": scaler} if self.normalise_observations else {}
-        )
+        migration = self.migration(spec, scaler, context)
+        evolution = Coevolution(self, spec, actor, behaviour, context, migration)
+        parts = {"learners": migration and migration.learner, "populations": evolution}
+        return {k: v for k, v in (parts | evolution.helpers | {"scaler": scaler}).items() if v}
 
     def footprint(self, spec: Spec) -> dict[str, int]:
-        return self.population_memory(spec, self._actor(spec))
+        return self.population_memory(spec, self.actor(spec))

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 from mahrl.context import Context
+from mahrl.domains.base import DomainSettings
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.methods.base import Method
@@ -23,8 +24,11 @@ class GradientMethod(AgentLearnerSettings, Method):
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "AgentLearners": ...
 
-    def plan(self) -> Plan:
-        return Segments(self.envs, self.steps)
+    def world(self, domain: DomainSettings) -> DomainSettings:
+        return self.paying(domain)
+
+    def plan(self, spec: Spec) -> Plan:
+        return Segments(self.envs, self.steps, with_states=self.central == "state")
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         if not self.normalise_observations:

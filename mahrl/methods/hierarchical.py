@@ -1,36 +1,66 @@
-"""Co-evolved selectors over learned skills, after MADyS (Sachdeva et al. 2021)."""
+"""Selectors over learned skills, after MADyS (Sachdeva et al. 2021)."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from pydantic import model_validator
+from pydantic import SerializeAsAny, model_validator
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
-from mahrl.learners.settings import SkillSettings, learner_bytes
+from mahrl.learners.settings import learner_bytes, refuse_memory
+from mahrl.learners.skill_settings import SkillSettings
 from mahrl.methods.base import Method, unless_bounded_box
-from mahrl.networks.dense import Dense
+from mahrl.methods.selectors import Both, Learned, Networked, Selector
+from mahrl.networks.base import Network
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes, Plan
-from mahrl.populations.settings import CoevolutionSettings
-from mahrl.schema import section
+from mahrl.populations.settings import CoevolutionSettings, PopulationPer
+from mahrl.schema import Count, Share, Widths, changed, key, part, section
 from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from mahrl.policies.hierarchy import HierarchicalPolicy
 
+_OF_EVOLUTION = (
+    *("rematches", "formation", "evals", "credit", "fitness", "gamma"),
+    *("selection", "variation", "favour_spent"),
+)
+_OF_NETWORKS = ("network", "hidden", "population_per")
+
 
 class Hierarchical(CoevolutionSettings, Method):
-    """TD3 learns skills from dense rewards; co-evolved selectors choose among them."""
+    """Skills learn from dense rewards; selectors choose among them to earn the team's."""
 
+    population_per: PopulationPer = changed(CoevolutionSettings, "population_per", "type")
+    episodes: Count = changed(CoevolutionSettings, "episodes", 6)
+    hidden: Widths = changed(CoevolutionSettings, "hidden", (16,))
+    rematches: Share = changed(CoevolutionSettings, "rematches", 0.5)
+    favour_spent: bool | None = key(
+        None,
+        "Of teams that tie, favour those that used up more skills, by leaving nothing for them to "
+        "sense; null means on the rover.",
+    )
+    selector: SerializeAsAny[Selector] = part("evolved", "How agents choose among the skills.")
     skills: SkillSettings = section(SkillSettings, "The skills and how they learn.")
 
     @model_validator(mode="after")
-    def _record_only_what_is_played(self) -> Self:
+    def _keys_have_a_use(self) -> Self:
         if self.skills.recorded_episodes > self.episodes:
             reason = f"should be at most method.episodes, which is {self.episodes}"
             raise SettingError("skills.recorded_episodes", reason)
+        selector = self.selector
+        if not selector.EVOLVES:
+            self.refuse_unused(
+                _OF_EVOLUTION, f"has no use, as {selector.id} selectors do not evolve"
+            )
+            if self.population_per == "team":
+                raise SettingError("population_per", "should be agent or type without evolution")
+        if not isinstance(selector, Networked):
+            self.refuse_unused(
+                _OF_NETWORKS, f"has no use, as {selector.id} selectors have no network"
+            )
         return self
 
     @classmethod
@@ -42,40 +72,89 @@ class Hierarchical(CoevolutionSettings, Method):
             )
         return unless_bounded_box(spec)
 
+    def check_fit(self, spec: Spec) -> None:
+        self._favours_spent(spec)
+        if isinstance(self.selector, Learned):
+            refuse_memory(self._network(spec), "DQN selectors")
+
+    def _favours_spent(self, spec: Spec) -> bool:
+        return spec.reads_channels("favour_spent", self.favour_spent)
+
     def world(self, domain: DomainSettings) -> DomainSettings:
         return domain.with_skills(self.skills.rewards)
 
-    def _selector(self, spec: Spec) -> Dense:
-        return self.network(spec.observation_size, len(spec.skills))
+    def _sizes(self, spec: Spec) -> tuple[int, int]:
+        """Of a selector's inputs and options."""
+        return self.selector.inputs(spec).size, len(spec.skills) + 4 * self.selector.offers_compass(
+            spec
+        )
+
+    def _network(self, spec: Spec) -> Network:
+        inputs, options = self._sizes(spec)
+        if isinstance(self.selector, Networked):
+            inputs = self.selector.network_inputs(inputs, options)
+        return self.build(inputs, options)
 
     def policy(self, spec: Spec) -> "HierarchicalPolicy":
-        from mahrl.policies.hierarchy import HierarchicalPolicy
+        from mahrl.policies.hierarchy import HierarchicalPolicy, Lower, Upper
+        from mahrl.policies.options import Options
 
-        skill = self.skills.network(spec.skill_inputs, spec.action_size)
-        sets = Groups.sharing(spec, self.skills.shared_by)
-        return HierarchicalPolicy(spec, self._selector(spec), skill, sets)
+        selector, skills = self.selector, self.skills
+        upper = Upper(
+            selector.scores,
+            self._network(spec) if isinstance(selector, Networked) else None,
+            self.groups(spec),
+            selector.pools(spec),
+            selector.inputs(spec),
+            selector.memory_size(*self._sizes(spec)),
+            selector.hold,
+        )
+        skill = skills.build(spec.skill_inputs, spec.action_size)
+        lower = Lower(skill, Groups.sharing(spec, skills.shared_by), skills.focuses(spec))
+        return HierarchicalPolicy(spec, Options(spec, selector.offers_compass(spec)), upper, lower)
 
-    def plan(self) -> Plan:
-        teams = self.population * self.evals
-        return Episodes(teams, self.episodes, self.skills.recorded_episodes, self.gamma)
+    def plan(self, spec: Spec) -> Plan:
+        skills, selector = self.skills, self.selector
+        if selector.EVOLVES:
+            plan = replace(self.trials(spec, recorded=True), guests=int(isinstance(selector, Both)))
+        else:
+            plan = Episodes(self.population, self.episodes, recorded=1, own_worlds=True)
+        plan = replace(plan, practice=skills.practice_teams, practice_until=skills.last_frame)
+        if isinstance(selector, Learned) and not selector.EVOLVES:
+            return replace(plan, exploring=self.episodes)
+        return replace(plan, exploring=skills.recorded_episodes)
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
+        from mahrl.learners.guides import SelectorLearners
         from mahrl.learners.skills import SkillLearners
-        from mahrl.populations.coevolution import Coevolution
+        from mahrl.populations.coevolution import Coevolution, Migration
 
-        behaviour = self.policy(spec).behaviour
-        return {
-            "selectors": Coevolution(self, spec, self._selector(spec), behaviour, context),
-            "skills": SkillLearners(self.skills, spec, context),
-        }
+        selector, policy, migration = self.selector, self.policy(spec), None
+        parts: dict[str, Optimizer] = {}
+        if isinstance(selector, Learned):
+            parts["dqn"] = dqn = SelectorLearners(self, selector, policy, context)
+            if isinstance(selector, Both):
+                migration = Migration(dqn, dqn.members, selector.sync_period)
+        if selector.EVOLVES:
+            network = self._network(spec)
+            promise = policy.options.spent if self._favours_spent(spec) else None
+            # The first generation plays with skills that have not learned yet.
+            evolution = Coevolution(
+                self, spec, network, policy.behaviour, context, migration, promise, 1
+            )
+            parts |= {"selectors": evolution} | evolution.helpers
+        return parts | {"skills": SkillLearners(self.skills, spec, policy.options, context)}
 
     def footprint(self, spec: Spec) -> dict[str, int]:
-        skills = self.skills
-        critic = skills.network(spec.skill_inputs + spec.action_size, 1)
+        skills, network = self.skills, self._network(spec)
+        critic = skills.build(spec.skill_inputs + spec.action_size, 1)
         learners = len(Groups.sharing(spec, skills.shared_by)) * len(spec.skills)
-        return self.population_memory(spec, self._selector(spec)) | {
+        needs = {
             "method.skills.buffer": 2 * skills.buffer * spec.frame_bytes,  # a checkpoint copies it
             "method.skills.hidden, method.skills.batch": learner_bytes(
                 critic, learners, skills.batch
             ),
         }
+        if isinstance(self.selector, Learned):
+            needs |= self.selector.replay_memory("method.selector", spec, network)
+        return needs | self.population_memory(spec, network)

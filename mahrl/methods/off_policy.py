@@ -1,14 +1,15 @@
-"""DQN, DDPG, TD3, SAC and D4PG: one replay and one schedule of updates, with different learners."""
+"""Off-policy methods: one replay and one schedule of updates, with different learners."""
 
 import pkgutil
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from mahrl.context import Context
 from mahrl.learners import settings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import OffPolicySettings
-from mahrl.methods.base import unless_bounded_box
+from mahrl.learners.settings import OffPolicySettings, SharedBy
+from mahrl.methods.base import unless_bounded, unless_bounded_box
 from mahrl.methods.gradient import GradientMethod
+from mahrl.networks.base import Network
 from mahrl.policies.base import Policy
 from mahrl.schedule import Rate, Schedule
 from mahrl.schema import Count, changed
@@ -25,35 +26,42 @@ class OffPolicy(OffPolicySettings, GradientMethod):
     def objection(cls, spec: Spec) -> str | None:
         return unless_bounded_box(spec)
 
-    def _actions(self, spec: Spec) -> Any:
-        """What the learner is told of the actions."""
-        return spec.continuous
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        settings.refuse_memory(self.actor(spec), self.id)
+
+    def actor(self, spec: Spec) -> Network:
+        return self.build(self.inputs(spec).size, spec.continuous + spec.options)
 
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import Actor
 
-        inputs = self.inputs(spec)
-        network = self.network(inputs.size, spec.continuous + spec.options)
-        return Actor(spec, network, self.groups(spec), inputs)
+        return Actor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "AgentLearners":
+        from mahrl.learners.learner import Task
         from mahrl.learners.off_policy import OffPolicyLearners
 
-        sizes = len(self.groups(spec)), self.inputs(spec).size, self._actions(spec)
-        learner = pkgutil.resolve_name(self.LEARNER)(self, *sizes, context)
+        groups = self.groups(spec)
+        sizes = len(groups), self.inputs(spec).size, spec.continuous, spec.choices
+        team = tuple(groups.of_agent.tolist()) if self.central else ()
+        task = Task(self.build, *sizes, self.central_size(spec), team)
+        learner = pkgutil.resolve_name(self.LEARNER)(self, task, context)
         return OffPolicyLearners(self, spec, learner, scaler, context)
 
+    def _critic_outputs(self) -> int:
+        return 1
+
     def footprint(self, spec: Spec) -> dict[str, int]:
-        outputs = spec.options + getattr(self, "atoms", 1)
-        network = self.network(self.inputs(spec).size + spec.continuous, outputs)
-        return {
-            "method.buffer": 2 * self.buffer * spec.frame_bytes,  # a checkpoint copies it
-            "method.hidden, method.batch": settings.learner_bytes(
-                network, len(spec.agents), self.batch
-            ),
-        }
+        seen = self.inputs(spec).size + spec.continuous + self.central_size(spec)
+        needs = self.replay_memory(
+            "method", spec, self.build(seen, spec.options + self._critic_outputs())
+        )
+        if self.central == "state":
+            needs["method.buffer"] += 16 * self.buffer * len(spec.agents) * spec.state_size
+        return needs
 
 
 class DQN(settings.DQNSettings, OffPolicy):
@@ -68,9 +76,6 @@ class DQN(settings.DQNSettings, OffPolicy):
                 return f"needs discrete actions, and {agent} has {space}"
         return None
 
-    def _actions(self, spec: Spec) -> Any:
-        return spec.choices
-
 
 class DDPG(settings.DDPGSettings, OffPolicy):
     """Deep deterministic policy gradients, for bounded Box actions."""
@@ -84,6 +89,24 @@ class TD3(settings.TD3Settings, OffPolicy):
     LEARNER = "mahrl.learners.deterministic:TD3"
 
 
+class Central(settings.CentralSettings, OffPolicy):
+    """Critics read the whole team, and its actions. Choices are trained straight through."""
+
+    shared_by: SharedBy = changed(OffPolicy, "shared_by", "type")
+
+    @classmethod
+    def objection(cls, spec: Spec) -> str | None:
+        return unless_bounded(spec)
+
+
+class MADDPG(Central, DDPG):
+    """DDPG with critics that read the whole team (Lowe et al. 2017)."""
+
+
+class MATD3(Central, TD3):
+    """TD3 with critics that read the whole team (Ackermann et al. 2019)."""
+
+
 class SAC(settings.SACSettings, OffPolicy):
     """Soft actor-critic, for bounded Box actions."""
 
@@ -93,7 +116,7 @@ class SAC(settings.SACSettings, OffPolicy):
         from mahrl.policies.actors import SquashedActor
 
         inputs = self.inputs(spec)
-        network = self.network(inputs.size, 2 * spec.continuous)
+        network = self.build(inputs.size, 2 * spec.continuous)
         return SquashedActor(spec, network, self.groups(spec), inputs)
 
 
@@ -110,3 +133,6 @@ class D4PG(settings.D4PGSettings, OffPolicy):
         "noise",
         Schedule(start=2 / 3, kind="geometric", temperature=0.9999, per="episode"),
     )
+
+    def _critic_outputs(self) -> int:
+        return self.atoms

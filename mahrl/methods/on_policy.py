@@ -1,13 +1,19 @@
-"""PPO, A2C and A3C. They take every action space."""
+"""PPO, MAPPO, A2C and A3C. They take every action space."""
 
 import pkgutil
 from typing import TYPE_CHECKING, ClassVar
 
 from mahrl.context import Context
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import A3CSettings, OnPolicySettings, PPOSettings, learner_bytes
+from mahrl.learners.settings import (
+    A3CSettings,
+    CentralSettings,
+    OnPolicySettings,
+    PPOSettings,
+    SharedBy,
+    learner_bytes,
+)
 from mahrl.methods.gradient import GradientMethod
-from mahrl.networks.dense import Dense
 from mahrl.policies.base import Policy
 from mahrl.schema import Count, changed
 from mahrl.spec import Spec
@@ -22,7 +28,7 @@ class OnPolicy(OnPolicySettings, GradientMethod):
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import SamplingActor
 
-        return SamplingActor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))
+        return SamplingActor(spec, self.networks(spec)[0], self.groups(spec), self.inputs(spec))
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
@@ -31,9 +37,8 @@ class OnPolicy(OnPolicySettings, GradientMethod):
         return learners
 
     def footprint(self, spec: Spec) -> dict[str, int]:
-        actor, rows = self.actor(spec), self.envs * self.steps
-        parts = [actor] if isinstance(actor, Dense) else actor.parts
-        total = sum(learner_bytes(part, len(spec.agents), rows) for part in parts)
+        networks, rows = filter(None, self.networks(spec)), self.envs * self.steps
+        total = sum(learner_bytes(each, len(spec.agents), rows) for each in networks) // 2
         return {"method.hidden, method.envs, method.steps": total}
 
 
@@ -41,6 +46,12 @@ class PPO(PPOSettings, OnPolicy):
     """Proximal policy optimisation."""
 
     LEARNERS = "mahrl.learners.on_policy:PPO"
+
+
+class MAPPO(CentralSettings, PPO):
+    """PPO with critics that read the whole team (Yu et al. 2022)."""
+
+    shared_by: SharedBy = changed(PPO, "shared_by", "type")
 
 
 class A2C(OnPolicy):
@@ -52,7 +63,7 @@ class A2C(OnPolicy):
     steps: Count = changed(OnPolicySettings, "steps", 5)
 
 
-class A3C(A3CSettings, OnPolicy):
+class A3C(A3CSettings, CentralSettings, OnPolicy):
     """Advantage actor-critic with stale gradients from many actors."""
 
     LEARNERS = "mahrl.learners.on_policy:A3C"

@@ -1,23 +1,33 @@
-"""Stacked dense networks for torch: our kernels on the CPU, torch's own products elsewhere."""
+"""Stacked networks for torch: our kernels on the CPU, torch's own products elsewhere."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.kernels import backward_stacked, forward_stacked
 
 
-def forward(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
+def is_compiled(network: Network, weights: Tensor) -> TypeGuard[Dense]:
+    """Whether the kernels do the whole network, so that `pullback` needs no autograd."""
+    return weights.is_cpu and isinstance(network, Dense) and not network.layer_norm
+
+
+def forward(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
     """[networks, rows, outputs] from weights [networks, size] and inputs [stacks, rows, *].
 
     Network n reads stack n % stacks, so twin critics can share their inputs.
     """
-    if not weights.is_cpu:
-        return forward_in_torch(network, weights, inputs)
+    if not is_compiled(network, weights):
+        inputs = inputs.repeat(len(weights) // len(inputs), 1, 1)
+        if isinstance(network, Dense):
+            return forward_in_torch(network, weights, inputs)
+        return advance(network, weights, inputs, inputs[..., :0])[0]
     widths, inputs = network.width_array, inputs.contiguous()
     if not (weights.requires_grad or inputs.requires_grad):
         return torch.from_numpy(forward_stacked(weights.numpy(), widths, inputs.numpy())[0])
@@ -25,15 +35,28 @@ def forward(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
     return outputs
 
 
+def advance(
+    network: Network, weights: Tensor, inputs: Tensor, memory: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One step's outputs and next memory, from inputs and memory [networks, rows, *]."""
+
+    def apply(part: Dense, own: Tensor, given: Tensor) -> Tensor:
+        part.check_inputs(given.shape, inputs.shape[:2])
+        return forward(part, own.contiguous(), given)
+
+    owned = zip(network.parts, network.split(weights), strict=True)
+    return network([partial(apply, *each) for each in owned], inputs, memory, torch)
+
+
 def pullback(
-    network: Dense, weights: Tensor, inputs: Tensor
+    network: Network, weights: Tensor, inputs: Tensor
 ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """`forward`'s outputs, and a function from a loss's slope on them to the weights' gradient.
 
     On the CPU this spares autograd's bookkeeping.
     """
-    if not weights.is_cpu:
-        return pullback_in_torch(lambda leaf: forward_in_torch(network, leaf, inputs), weights)
+    if not is_compiled(network, weights):
+        return pullback_in_torch(lambda leaf: forward(network, leaf, inputs), weights)
     arrays = np.ascontiguousarray(weights.numpy()), network.width_array
     outputs, traces = forward_stacked(*arrays, np.ascontiguousarray(inputs.numpy()))
 
@@ -58,8 +81,10 @@ def pullback_in_torch(
 
 
 def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
-    values = inputs.repeat(len(weights) // len(inputs), 1, 1)
+    values = inputs
     for depth, layer in enumerate(network.layers(weights)):
+        if depth and network.layer_norm:
+            values = torch.nn.functional.layer_norm(values, values.shape[2:])
         values = torch.baddbmm(layer[:, -1:], values.relu() if depth else values, layer[:, :-1])
     return values
 

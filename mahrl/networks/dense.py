@@ -1,19 +1,20 @@
 """The shape of a dense ReLU network and the layout of its flat parameter vector."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
-
-Weights = TypeVar("Weights", bound=Any)  # a numpy array or a torch tensor
+from mahrl.arrays import Ints
+from mahrl.errors import RunError
+from mahrl.networks.base import Network, Values
 
 
 @dataclass(frozen=True)
-class Dense:
+class Dense(Network):
     """Layer after layer, each a row-major [inputs + 1, outputs] matrix with the bias last.
 
     A column of such a matrix is one neuron.
@@ -22,37 +23,25 @@ class Dense:
     widths: tuple[int, ...]  # inputs, hidden layers, outputs
     layer_norm: bool = False  # standardise each hidden layer before its ReLU
 
+    @property
+    def parts(self) -> Sequence["Dense"]:
+        return (self,)
+
+    def __call__(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+    ) -> tuple[Values, Values]:
+        return parts[0](inputs), memory
+
     @cached_property
     def width_array(self) -> Ints:
         """`widths` as kernels take it."""
         return np.array(self.widths)
 
     @cached_property
-    def layer_sizes(self) -> tuple[int, ...]:
-        return tuple((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
-
-    @cached_property
     def size(self) -> int:
-        return sum(self.layer_sizes)
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
 
-    def layers(self, weights: Weights) -> list[Weights]:
-        """Views [..., inputs + 1, outputs] into `weights` [..., size], one for each layer."""
-        views, start = [], 0
-        for size, outputs in zip(self.layer_sizes, self.widths[1:], strict=True):
-            flat = weights[..., start : start + size]
-            views.append(flat.reshape(*flat.shape[:-1], size // outputs, outputs))
-            start += size
-        return views
-
-    @cached_property
-    def initial_bounds(self) -> Floats:
-        """[size] A new weight is uniform within plus or minus this: 1 / sqrt(layer's inputs)."""
-        bounds = np.array(self.widths[:-1], np.float32) ** np.float32(-0.5)
-        return np.repeat(bounds, self.layer_sizes)
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """New random networks [count, size]."""
-        weights = rng.random((count, self.size), np.float32)
-        weights -= 0.5
-        weights *= 2 * self.initial_bounds
-        return weights
+    def check_inputs(self, shape: Sequence[int], leading: Sequence[int]) -> None:
+        """Kernels check no bounds, and a plugin's network can hand them anything."""
+        if tuple(shape) != (wanted := (*leading, self.widths[0])):
+            raise RunError(f"{self} takes inputs of shape {wanted}, not {tuple(shape)}")

@@ -1,21 +1,22 @@
 """A dense encoder, a GRU or LSTM cell, and a linear head, in one flat parameter vector."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any, Literal
 
-from mahrl.networks.dense import Dense, Weights
+from mahrl.networks.base import Network, Values
+from mahrl.networks.dense import Dense
 
 
 @dataclass(frozen=True)
-class Recurrent:
-    """A state holds the cell's outputs, and for an LSTM, then its cell values."""
+class Recurrent(Network):
+    """Its memory holds the cell's outputs, and for an LSTM, then its cell values."""
 
     cell: Literal["gru", "lstm"]
     widths: tuple[int, ...]  # inputs, then the hidden layers before the cell
     units: int
-    outputs: int
+    head: int  # the outputs
 
     @cached_property
     def parts(self) -> tuple[Dense, Dense, Dense]:
@@ -24,19 +25,21 @@ class Recurrent:
         return (
             Dense((*self.widths, gates)),
             Dense((self.units, gates)),
-            Dense((self.units, self.outputs)),
+            Dense((self.units, self.head)),
         )
 
     @property
-    def state_size(self) -> int:
+    def memory_size(self) -> int:  # type: ignore[override]
         return self.units * (1 if self.cell == "gru" else 2)
 
-    def split(self, weights: Weights) -> list[Weights]:
-        """Each part's [..., its size], from `weights` [..., size]."""
-        ends = accumulate((part.size for part in self.parts), initial=0)
-        return [weights[..., start:end] for start, end in pairwise(ends)]
+    def __call__(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+    ) -> tuple[Values, Values]:
+        encoder, feedback, head = parts
+        memory = self.advance(encoder(inputs), feedback(memory[..., : self.units]), memory, xp)
+        return head(memory[..., : self.units]), memory
 
-    def advance(self, driven: Weights, fed_back: Weights, state: Weights, xp: Any) -> Weights:
+    def advance(self, driven: Values, fed_back: Values, state: Values, xp: Any) -> Values:
         """The next state, from the first two parts' outputs. `xp` is numpy or torch."""
         n = self.units
 
@@ -47,7 +50,7 @@ class Recurrent:
             gates = sigmoid(driven[..., : 2 * n] + fed_back[..., : 2 * n])
             reset, keep = gates[..., :n], gates[..., n:]
             proposal = xp.tanh(driven[..., 2 * n :] + reset * fed_back[..., 2 * n :])
-            following: Weights = proposal + keep * (state - proposal)
+            following: Values = proposal + keep * (state - proposal)
         else:
             total = driven + fed_back
             gates = sigmoid(total[..., : 3 * n])

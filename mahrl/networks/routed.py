@@ -1,8 +1,11 @@
 """Many networks of one shape, and which of them each agent uses."""
 
+from functools import partial
+
 import numpy as np
 
 from mahrl.arrays import Floats, Ints
+from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.kernels import forward_routed
 
@@ -36,15 +39,52 @@ class Routed:
         first_input = np.zeros(teams * count, np.int64)
         return cls(network, members.reshape(-1, size), routes, first_input, squash=squash)
 
-    @classmethod
-    def cross(cls, network: Dense, weights: Floats, inputs: Floats) -> Floats:
-        """[networks, rows, outputs] Every network's outputs for every row of `inputs`."""
-        rows = np.tile(inputs, (len(weights), 1))[:, None]
-        outputs = np.empty((len(rows), 1, network.widths[-1]), np.float32)
-        routed = cls.by_agent(network, weights[:, None], len(inputs), np.zeros(1, np.int64))
-        routed.forward(rows, np.arange(len(rows)), outputs)
-        return outputs.reshape(len(weights), len(inputs), -1)
-
     def forward(self, observations: Floats, live: Ints, outputs: Floats) -> None:
         """Fill the `live` rows of `outputs` from `observations`, both [episodes, agents, *]."""
         forward_routed(*self._fixed, observations, live, outputs)
+
+
+class Running:
+    """Each agent's network, of any kind, over the episodes of a job. See `Routed.by_agent`."""
+
+    def __init__(
+        self, network: Network, members: Floats, episodes: int, groups: Ints, squash: bool = False
+    ) -> None:
+        self._network, self._squash, self._plain = network, squash, isinstance(network, Dense)
+        self._parts = [
+            (part, Routed.by_agent(part, weights, episodes, groups, squash and self._plain))
+            for part, weights in zip(network.parts, network.split(members), strict=True)
+        ]
+
+    def __call__(self, inputs: Floats, memory: Floats, live: Ints, outputs: Floats) -> Floats:
+        """Fill the `live` rows of `outputs`; return the next memory: all [episodes, agents, *]"""
+        if self._plain:
+            part, routed = self._parts[0]
+            _apply(part, routed, live, inputs, outputs)
+            return memory
+        parts = [partial(_apply, *each, live) for each in self._parts]
+        given, memory = self._network(parts, inputs, memory, np)
+        outputs[:] = np.tanh(given) if self._squash else given
+        return memory
+
+
+def _apply(
+    part: Dense, routed: Routed, live: Ints, inputs: Floats, outputs: Floats | None = None
+) -> Floats:
+    part.check_inputs(inputs.shape, routed.routes.shape)
+    if outputs is None:
+        outputs = np.zeros((*routed.routes.shape, part.outputs), np.float32)
+    routed.forward(np.ascontiguousarray(inputs, np.float32), live, outputs)
+    return outputs
+
+
+def cross(network: Network, weights: Floats, inputs: Floats) -> Floats:
+    """[networks, rows, outputs] Every network's outputs for every row, each from a blank memory."""
+    rows = np.tile(inputs, (len(weights), 1))[:, None]
+    memory, outputs = (
+        np.zeros((len(rows), 1, width), np.float32)
+        for width in (network.memory_size, network.outputs)
+    )
+    running = Running(network, weights[:, None], len(inputs), np.zeros(1, np.int64))
+    running(rows, memory, np.arange(len(rows)), outputs)
+    return outputs.reshape(len(weights), len(inputs), -1)

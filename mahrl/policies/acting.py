@@ -6,7 +6,7 @@ from mahrl.compiled import kernel
 from mahrl.policies.base import Policy
 from mahrl.scene import Scene
 
-GAUSSIAN, RANDOM, GUMBEL, EPSILON = range(4)  # purposes of random numbers
+GAUSSIAN, RANDOM, GUMBEL, EPSILON, RANKING = range(5)  # purposes of random numbers
 
 
 def uniform(policy: Policy, scene: Scene, purpose: int, width: int) -> Doubles:
@@ -50,6 +50,9 @@ def act_randomly(policy: Policy, scene: Scene) -> None:
 
 
 def add_noise(policy: Policy, scene: Scene, live: Ints, scale: float) -> None:
-    """Gaussian noise on the exploring episodes' actions, which must all be continuous."""
-    scales = policy.noise * scale
+    """Gaussian noise on the exploring episodes' continuous actions."""
+    scales, split = policy.noise * scale, policy.spec.continuous
+    choices = policy.actions[..., split:].copy() if policy.spec.options else None
     noise.perturb(policy.actions, policy.seeds, GAUSSIAN, scene.times, scales, live, (-1.0, 1.0))
+    if choices is not None:
+        policy.actions[..., split:] = choices

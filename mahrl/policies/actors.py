@@ -8,9 +8,8 @@ import numpy as np
 from mahrl.arrays import Floats, Ints
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
-from mahrl.networks.dense import Dense
-from mahrl.networks.recurrent import Recurrent
-from mahrl.networks.routed import Routed
+from mahrl.networks.base import Network
+from mahrl.networks.routed import Running
 from mahrl.policies import acting
 from mahrl.policies.base import Policy
 from mahrl.policies.inputs import Inputs
@@ -27,57 +26,39 @@ class Actor(Policy):
     "noise" [1], Gaussian on continuous values; "epsilon" [1], the chance of a random action.
     """
 
-    def __init__(
-        self, spec: Spec, network: Dense | Recurrent, groups: Groups, inputs: Inputs
-    ) -> None:
+    SQUASHES = True  # `_emit` only takes tanh of continuous outputs, which the kernel can do itself
+
+    def __init__(self, spec: Spec, network: Network, groups: Groups, inputs: Inputs) -> None:
         super().__init__(spec)
         self.network, self._groups, self._inputs = network, groups, inputs
-        self.memory_size = network.state_size if isinstance(network, Recurrent) else 0
-        # The kernel's own tanh then writes the actions themselves.
-        self._direct = type(self) is Actor and spec.bounded and not spec.options
+        self.memory_size = network.memory_size
+        self._direct = self.SQUASHES and spec.bounded and not spec.options
 
     def start(self, job: Job) -> None:
         super().start(job)
         self._parameters, self._explores = job.parameters, bool(self.noise.any())
         self._scaler = job.parameters["scaler"][0] if "scaler" in job.parameters else None
-        network, members = self.network, job.parameters["members"]
-        pieces = (
-            [(network, members)]
-            if isinstance(network, Dense)
-            else zip(network.parts, network.split(members), strict=True)
+        members, shape = job.parameters["members"], self.actions.shape[:2]
+        self._running = Running(
+            self.network, members, shape[0] // len(members), self._groups.of_agent, self._direct
         )
-        self._parts = []
-        for part, weights in pieces:
-            routed = Routed.by_agent(
-                part, weights, job.seeds.shape[1], self._groups.of_agent, self._direct
-            )
-            outputs = np.zeros((*self.actions.shape[:2], part.widths[-1]), np.float32)
-            self._parts.append((routed, self.actions if self._direct else outputs))
+        outputs = np.zeros((*shape, self.network.outputs), np.float32)
+        self._outputs = self.actions if self._direct else outputs
         self._memory_before = self.memory.copy()
 
     def act(self, scene: Scene, live: Ints) -> Floats:
         inputs = self._inputs(scene.observations, scene.times[:, None, None], self._scaler)
-        outputs = self._run(0, inputs, live)
-        if isinstance(self.network, Recurrent):
-            outputs = self._remember(self.network, outputs, scene, live)
+        if self.memory_size:
+            self.memory[scene.times == 0] = 0
+            self._memory_before[:] = self.memory
+        following = self._running(inputs, self.memory, live, self._outputs)
+        if self.memory_size:
+            np.copyto(self.memory, following, where=scene.active[..., None])
         if not self._direct:
-            self._emit(outputs, scene)
+            self._emit(self._outputs, scene)
         if self._explores:
             self._explore(scene, live)
         return self.actions
-
-    def _run(self, part: int, inputs: Floats, live: Ints) -> Floats:
-        routed, outputs = self._parts[part]
-        routed.forward(inputs, live, outputs)
-        return outputs
-
-    def _remember(self, network: Recurrent, driven: Floats, scene: Scene, live: Ints) -> Floats:
-        """The other two parts read the start of the state, which is the cell's outputs."""
-        self.memory[scene.times == 0] = 0
-        self._memory_before[:] = self.memory
-        following = network.advance(driven, self._run(1, self.memory, live), self.memory, np)
-        np.copyto(self.memory, following, where=scene.active[..., None])
-        return self._run(2, self.memory, live)
 
     def _emit(self, outputs: Floats, scene: Scene) -> None:
         split = self.spec.continuous
@@ -89,7 +70,8 @@ class Actor(Policy):
         if "noise" in self._parameters:
             acting.add_noise(self, scene, live, self._parameters["noise"].item())
         if "epsilon" in self._parameters:
-            stray = acting.uniform(self, scene, acting.EPSILON, 1) < self._parameters["epsilon"]
+            chances = self._parameters["epsilon"] * self.noise[:, None, None]
+            stray = acting.uniform(self, scene, acting.EPSILON, 1) < chances
             if stray.any():
                 planned = self.actions.copy()
                 acting.act_randomly(self, scene)
@@ -104,6 +86,8 @@ class SamplingActor(Actor):
 
     Its further parameter is "log_std" [1, groups, continuous]. The domain clips the actions.
     """
+
+    SQUASHES = False
 
     def _emit(self, outputs: Floats, scene: Scene) -> None:
         split = self.spec.continuous
@@ -121,6 +105,8 @@ class SamplingActor(Actor):
 
 class SquashedActor(Actor):
     """Its outputs are a Gaussian's means, then its log deviations; a sample goes through tanh."""
+
+    SQUASHES = False
 
     def _emit(self, outputs: Floats, scene: Scene) -> None:
         values, log_std = outputs[..., : self.spec.continuous], outputs[..., self.spec.continuous :]

@@ -1,105 +1,173 @@
-"""Each agent's selector picks a skill, and that skill's network gives the action."""
+"""Each agent's selector picks an option, and that option's network gives the action."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
-from mahrl.compiled import kernel
+from mahrl import noise
+from mahrl.arrays import Doubles, Floats, Ints
+from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
+from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
-from mahrl.networks.routed import Routed
-from mahrl.policies.acting import add_noise
+from mahrl.networks.routed import Routed, Running, cross
+from mahrl.policies import acting
 from mahrl.policies.base import Policy
+from mahrl.policies.inputs import Inputs
+from mahrl.policies.options import Options
+from mahrl.policies.view import View
 from mahrl.scene import Scene
 from mahrl.spec import Spec
 
+FULL_DRIVE = 20  # tanh of it is 1
+
+
+class Upper(NamedTuple):
+    scores: Callable[[View], Floats]
+    network: Network | None
+    groups: Groups  # the agents that use one network
+    pooled: bool
+    inputs: Inputs
+    memory_size: int
+    hold: int
+
+
+class Lower(NamedTuple):
+    network: Dense
+    sets: Groups  # each has its own skills
+    focused: bool
+
 
 class HierarchicalPolicy(Policy):
-    """Parameters: "members" [teams, agents, size]; "skills" [1, sets * skills, size].
+    """Parameters: "members" [teams, groups, size]; "skills" [1, sets * skills, size].
 
-    To explore: "noise" [1], Gaussian on actions. Each of `sets` has its own skills.
+    To explore: "noise" [1], Gaussian on actions; "epsilon" [1], for the selector. `Episodes` adds
+    "practice" and "guest". A job's episodes must all be at the same step.
     """
 
-    def __init__(self, spec: Spec, selector: Dense, skill: Dense, sets: Groups) -> None:
+    def __init__(self, spec: Spec, options: Options, upper: Upper, lower: Lower) -> None:
         super().__init__(spec)
-        self.selector, self.skill = selector, skill
-        first_input = np.array([skill.first_input for skill in spec.skills])
-        self._all_first_inputs = np.tile(first_input, len(sets))
-        self._first_skill = sets.of_agent * len(spec.skills)
-        # Where each skill's signs of being available start, and how many there are.
-        self._signs = (
-            (first_input, spec.skill_inputs)
-            if spec.skills_need_input
-            else (np.arange(len(first_input)), 1)
+        self.options, self._upper, self._lower = options, upper, lower
+        self._recalled = upper.network.memory_size if upper.network else 0
+        self.memory_size = self._recalled + upper.memory_size
+        first_input = np.tile(options.first_input, len(lower.sets))
+        self._first_input = 0 * first_input if lower.focused else first_input
+        # [agents, options + 1] The row of each option's network; the last is for no option.
+        rows = lower.sets.of_agent[:, None] * len(options) + np.arange(len(options) + 1)
+        rows[:, -1] = -1
+        self._rows, self._agents = rows, np.arange(len(spec.agents))
+        # A compass move is a network that ignores its inputs.
+        self._moves = np.zeros(
+            (len(lower.sets), len(options.moves), lower.network.size), np.float32
         )
+        if len(options.moves):
+            self._moves[..., -2:] = FULL_DRIVE * options.moves
 
     def start(self, job: Job) -> None:
         super().start(job)
-        members, shape = job.parameters["members"], self.actions.shape[:2]
-        self._selectors = Routed.by_agent(
-            self.selector, members, job.seeds.shape[1], np.arange(shape[1])
-        )
-        self._scores = np.empty((*shape, len(self.spec.skills)), np.float32)
-        skills, routes = job.parameters["skills"][0], np.full(shape, -1)
-        self._skills = Routed(self.skill, skills, routes, self._all_first_inputs, squash=True)
-        self._noise = job.parameters["noise"].item() if self.noise.any() else 0.0
+        upper, lower, parameters = self._upper, self._lower, job.parameters
+        shape, each_team = self.actions.shape[:2], job.seeds.shape[1]
+        if upper.network:
+            members, groups = parameters["members"], upper.groups.of_agent
+            self._selectors = Running(upper.network, members, shape[0] // len(members), groups)
+        self._scores = np.zeros((*shape, len(self.options)), np.float32)
+        self._chosen, self._epsilon = np.full(shape, -1), None
+        if "epsilon" in parameters:
+            guests = parameters["guest"].repeat(each_team) if "guest" in parameters else 1
+            self._epsilon = parameters["epsilon"] * self.noise * guests
+        practice = parameters.get("practice", np.arange(0)).repeat(each_team)
+        self._practising = np.flatnonzero(practice >= 0)
+        self._practised = practice[self._practising, None] % len(self.spec.skills)
+
+        skills = parameters["skills"][0].reshape(len(lower.sets), -1, lower.network.size)
+        weights = np.concatenate([skills, self._moves], axis=1).reshape(-1, lower.network.size)
+        routes = self._chosen if len(lower.sets) == 1 else self._chosen.copy()
+        self._skills = Routed(lower.network, weights, routes, self._first_input, squash=True)
+        self._focused = np.zeros((*shape, self.spec.skill_inputs * lower.focused), np.float32)
+        self._noise = parameters["noise"].item() if "noise" in parameters else 0.0
+        self._noise *= bool(self.noise.any())
 
     def act(self, scene: Scene, live: Ints) -> Floats:
-        observations, routes = scene.observations, self._skills.routes
-        self._selectors.forward(observations, live, self._scores)
-        signs = observations if self.spec.skills_need_input else scene.skill_mask
-        _choose(self._scores, signs, self._signs, self._first_skill, live, routes)
-        self._skills.forward(observations, live, self.actions)
+        if self._upper.hold == 1 or scene.times[live[0]] % self._upper.hold == 0:
+            self._select(scene, live)
+        if self._lower.focused:
+            self.options.focus(scene.observations, self._chosen, live, self._focused)
+        inputs = self._focused if self._lower.focused else scene.observations
+        self._skills.forward(inputs, live, self.actions)
         if self._noise:
-            add_noise(self, scene, live, self._noise)
+            acting.add_noise(self, scene, live, self._noise)
         return self.actions
 
+    def _select(self, scene: Scene, live: Ints) -> None:
+        upper, options, self._scene, self._live = self._upper, self.options, scene, live
+        readings = self.spec.has_readings
+        signs = options.strongest(scene.observations, live) if readings else scene.skill_mask
+        seen = signs if upper.pooled else scene.observations
+        view = View(
+            options.names,
+            upper.inputs(seen, scene.times[:, None, None], None),
+            self.memory[..., self._recalled :],
+            self._chosen,
+            scene.times,
+            self._epsilon,
+            self._network,
+            self._uniform,
+            self._ranking,
+        )
+        if (scores := upper.scores(view)) is not self._scores:
+            self._take(scores)
+        options.choose(self._scores, signs, scene.active, live, self._chosen)
+        if len(self._practising):
+            self._chosen[self._practising] = self._practised
+        if self._skills.routes is not self._chosen:
+            self._skills.routes[:] = self._rows[self._agents, self._chosen]
+
+    def _take(self, scores: Floats) -> None:
+        try:
+            self._scores[:] = scores
+        except (TypeError, ValueError):
+            given = f"a {type(scores).__name__} of shape {np.shape(scores)}"
+            raise RunError(f"the selector gave {given}, not scores {self._scores.shape}") from None
+        if np.isnan(self._scores[self._live]).any():
+            raise RunError(f"the selector gave NaN at step {self._scene.times[self._live[0]]}")
+
+    def _network(self, inputs: Floats) -> Floats:
+        if not self._upper.network:
+            raise RunError("this selector has no network; derive it from Evolved")
+        before = self.memory[..., : self._recalled]
+        after = self._selectors(inputs, before, self._live, self._scores)
+        if self._recalled:
+            np.copyto(before, after, where=self._scene.active[..., None])
+        return self._scores
+
+    def _uniform(self, width: int) -> Doubles:
+        return acting.uniform(self, self._scene, acting.RANDOM, width)
+
+    def _ranking(self) -> Doubles:
+        at_the_start = np.zeros_like(self._scene.times)
+        return noise.uniform(self.seeds, acting.RANKING, at_the_start, len(self.options))[:, None]
+
     def decisions(self) -> Table:
-        """Under "skill", the row of "skills" that acted, or -1 where none was available."""
-        return {"skill": self._skills.routes}
+        """Under "option", the one that acted, or -1 where none was available."""
+        return {"option": self._chosen}
+
+    def selector_inputs(self, observations: Floats, times: Ints) -> Floats:
+        """[frames, agents, *] `View.inputs` for recorded observations, and times [frames]."""
+        seen = self.options.strongest(observations) if self._upper.pooled else observations
+        return self._upper.inputs(seen, times[:, None, None], None)
 
     def behaviour(self, genomes: Floats, transitions: Table, agent: int) -> Floats:
-        """[genomes, frames, skills] 1 for the skill that each genome picks, else 0."""
-        observations = transitions["observations"][:, agent]
-        scores = Routed.cross(self.selector, genomes, observations)
-        picks = scores.argmax(axis=2)
-        if self.spec.skills_need_input:
-            seen, one_set = np.tile(observations, (len(genomes), 1, 1)), np.zeros_like(picks[0])
-            _choose(scores, seen, self._signs, one_set, np.arange(len(genomes)), picks)
+        """[genomes, frames, options] 1 for the option that each genome would pick, else 0.
+
+        Whatever else a selector gives its network is left at zero.
+        """
+        network, seen = self._upper.network, transitions["next_observations"]
+        assert network
+        inputs = self.selector_inputs(seen, transitions["next_times"])[:, agent]
+        spare = max(network.parts[0].widths[0] - inputs.shape[1], 0) if self.memory_size else 0
+        scores = cross(network, genomes, np.pad(inputs, ((0, 0), (0, spare))))
+        allowed = self.options.available(seen, transitions["next_skill_mask"])[:, agent]
+        picks = np.where(allowed, scores, -np.inf).argmax(axis=2)
         return np.asarray(picks[..., None] == np.arange(scores.shape[2]), np.float32)
-
-
-@kernel
-def _choose(
-    scores: Floats,
-    signs: Floats,
-    places: tuple[Ints, int],
-    first_skill: Ints,
-    live: Ints,
-    routes: Ints,
-) -> None:
-    """Route each agent to its best-scoring skill that has a sign of 0 or more, or else to -1."""
-    first_input, inputs = places
-    agents, lowest, u = scores.shape[1], np.float32(-np.inf), np.uint64
-    strongest = np.empty(len(live), np.float32)
-    best_score, score = np.empty_like(strongest), np.empty_like(strongest)
-    best = np.empty(len(live), np.int32)
-    # Episodes innermost: long loops with no branches to mispredict.
-    for agent in range(agents):
-        best[:], best_score[:] = -1, lowest
-        for skill in range(len(first_input)):
-            if skill == 0 or first_input[skill] != first_input[skill - 1]:
-                strongest[:] = lowest
-                for value in range(first_input[skill], first_input[skill] + inputs):
-                    for i in range(len(live)):
-                        reading = signs[u(live[i]), agent, u(value)]
-                        strongest[i] = reading if reading > strongest[i] else strongest[i]
-            for i in range(len(live)):
-                score[i] = scores[u(live[i]), agent, skill]
-            row = np.int32(first_skill[agent] + skill)
-            for i in range(len(live)):
-                offer = score[i] if strongest[i] >= 0 else lowest
-                best[i] += (offer > best_score[i]) * (row - best[i])
-                best_score[i] = np.maximum(offer, best_score[i])
-        for i in range(len(live)):
-            routes[u(live[i]), agent] = best[i]

@@ -12,23 +12,34 @@ from mahrl.spec import Spec
 NORMALISED_LIMIT = 10  # standard deviations
 
 
+def standardised(values: Floats, scaler: Floats) -> Floats:
+    """The scaler [2, ...] holds means, then reciprocals of standard deviations. Both broadcast."""
+    scaled: Floats = (values - scaler[0]) * scaler[1]
+    return scaled.clip(-NORMALISED_LIMIT, NORMALISED_LIMIT, out=scaled)
+
+
 @dataclass(frozen=True)
 class Inputs:
     size: int
     horizon: int | None = None  # with one, the share of it that remains is appended
 
-    def __call__(self, observations: Floats, times: Array, scaler: Floats | None) -> Floats:
-        """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *].
+    @classmethod
+    def of(cls, observed: int, spec: Spec, time_feature: bool) -> "Inputs":
+        if not time_feature:
+            return cls(observed)
+        if spec.steps is None:
+            reason = "the domain states no episode length; set domain.max_episode_steps"
+            raise SettingError("time_feature", reason)
+        return cls(observed + 1, spec.steps)
 
-        The scaler holds means, then reciprocals of standard deviations. Both broadcast.
-        """
+    def __call__(self, observations: Floats, times: Array, scaler: Floats | None) -> Floats:
+        """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *]."""
         if scaler is not None:
-            observations = (observations - scaler[0]) * scaler[1]
-            observations.clip(-NORMALISED_LIMIT, NORMALISED_LIMIT, out=observations)
+            observations = standardised(observations, scaler)
         if self.horizon is None:
             return observations
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)
-        inputs[..., :-1], inputs[..., -1:] = observations, 1 - times / self.horizon
+        inputs[..., :-1], inputs[..., -1:] = observations, np.maximum(1 - times / self.horizon, 0)
         return inputs
 
 
@@ -39,9 +50,8 @@ class InputSettings(Settings):
     time_feature: bool = key(False, "Give networks the share of the episode's steps that remains.")
 
     def inputs(self, spec: Spec) -> Inputs:
-        if not self.time_feature:
-            return Inputs(spec.observation_size)
-        if spec.steps is None:
-            reason = "the domain states no episode length; set domain.max_episode_steps"
-            raise SettingError("method.time_feature", reason)
-        return Inputs(spec.observation_size + 1, spec.steps)
+        return Inputs.of(spec.observation_size, spec, self.time_feature)
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        self.inputs(spec)

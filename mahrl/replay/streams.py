@@ -10,13 +10,17 @@ from mahrl.replay.ring import Ring
 
 _KEPT = (
     "observations",
+    "action_mask",
     "actions",
+    "acted",
     "rewards",
     "terminated",
     "truncated",
     "next_observations",
     "next_action_mask",
     "next_times",
+    "states",
+    "next_states",
 )
 
 
@@ -36,7 +40,7 @@ class StreamReplay:
         """Append columns [learners, steps, streams, ...]. Where no agent acted, weights are 0."""
         learners, steps, streams = table["acted"].shape
         flat = {k: v.reshape(learners, steps * streams, *v.shape[3:]) for k, v in table.items()}
-        rows = self.ring.add({name: flat[name].swapaxes(0, 1) for name in _KEPT})
+        rows = self.ring.add({name: flat[name].swapaxes(0, 1) for name in _KEPT if name in flat})
         self.trees.set(np.tile(rows, (learners, 1)), flat["acted"][:, -len(rows) :] * self._top)
 
     def draw(self, count: int, rng: Generator) -> tuple[Ints, Doubles]:
@@ -47,11 +51,11 @@ class StreamReplay:
         self.trees.set(rows, weights)
         self._top = np.maximum(self._top, weights.max(axis=1, keepdims=True))
 
-    def take(self, name: str, rows: Ints) -> Array:
-        """[*rows.shape, ...] for rows [learners, count]."""
-        column = self.ring.columns[name]
+    def take(self, name: str, rows: Ints, learners: Ints | None = None) -> Array:
+        """[*rows.shape, ...] for rows [learners, count], or for any rows of other `learners`."""
+        column, owners = self.ring.columns[name], self._learners if learners is None else learners
         flat = column.reshape(len(column) * len(self._learners), *column.shape[2:])
-        return flat.take(rows * len(self._learners) + self._learners, axis=0)
+        return flat.take(rows * len(self._learners) + owners, axis=0)
 
     def look_ahead(self, rows: Ints, n: int, gamma: float) -> tuple[Doubles, Doubles, Ints]:
         """Up to n discounted rewards, the discount of what follows them, and the last row used."""

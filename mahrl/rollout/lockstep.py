@@ -1,6 +1,7 @@
 """The one rollout: a job's episodes advance together, and leave or restart as they finish."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +29,10 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         name: np.empty_like(getattr(domain, name)) for name in ("observations", "action_mask")
     }
     copies = [(copy, getattr(domain, name)) for name, copy in before.items() if copy.size]
-    tape = Tape(before | _outcome(policy, domain), recorded) if recorded.any() else None
+    shape = (len(everyone), domain.spec.state_size)
+    names = ("states", "next_states") if job.with_states else ()
+    states = {name: np.empty(shape, np.float32) for name in names}
+    tape = Tape(before | states | _outcome(policy, domain), recorded) if recorded.any() else None
 
     frames = step = 0
     while len(live := domain.live) and not (segment and step == segment.steps):
@@ -36,7 +40,11 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         if tape:
             for copy, source in copies:
                 copy[:] = source
+        if states:
+            states["states"][:] = domain.state()
         domain.step(actions)
+        if states:
+            states["next_states"][:] = domain.state()
         ledger.add(job.gamma**step)
         if tape:
             tape.record(live)
@@ -54,7 +62,10 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         if segment
         else {}
     )
-    return ledger.result(frames, tape.columns() if tape else {}, carry).stamped(len(everyone))
+    result = ledger.result(frames, tape.columns() if tape else {}, carry)
+    if job.copies is not None:
+        result = replace(result, counterfactuals=domain.counterfactuals(job.copies))
+    return result.stamped(len(everyone))
 
 
 def _outcome(policy: Policy, domain: Domain) -> Table:
@@ -68,6 +79,7 @@ def _outcome(policy: Policy, domain: Domain) -> Table:
         "truncated": domain.truncated,
         "next_observations": domain.observations,
         "next_action_mask": domain.action_mask,
+        "next_skill_mask": domain.skill_mask,
         "next_times": domain.times,
         **policy.decisions(),
     }
@@ -89,6 +101,8 @@ def _begin(job: Job, domain: Domain) -> bool:
             "and the run is not reproducible; `mahrl check` tests for this"
         )
     domain.prepare(recorded, job.most_steps)
+    if job.copies is not None:
+        domain.keep_paths()
     domain.start(np.arange(len(seeds)), seeds)
     return False
 

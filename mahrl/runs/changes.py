@@ -4,18 +4,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from mahrl import plugins
 from mahrl.config.schema import Config
 from mahrl.errors import InputError
-from mahrl.runs.code import portable
+from mahrl.runs.code import foreign_ids, portable
 
 
 def as_begun(tree: dict[str, Any], now: Config) -> Config:
-    """A checkpoint's config, read by the classes of `now`, so that nothing it names is imported."""
+    """A checkpoint's config, read by the classes of `now`, so that no other code is imported."""
+    stored, origins = portable(now.as_tree())
+    refusal = InputError("domain.id, method.id: no id can change when a run resumes")
+    if foreign_ids(tree["method"]) != foreign_ids(stored["method"]):
+        raise refusal
+    tree = plugins.relocated(tree, lambda copy: origins.get(copy, copy))
     try:
         parts = {k: type(getattr(now, k)).model_validate(tree[k]) for k in ("domain", "method")}
         return Config.model_validate(tree | parts)
     except ValidationError:
-        raise InputError("domain.id, method.id: cannot change when a run resumes") from None
+        raise refusal from None
 
 
 def refuse_changes(old: Config, new: Config, allowed: tuple[str, ...], when: str) -> None:

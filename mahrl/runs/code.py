@@ -36,6 +36,22 @@ def portable(tree: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     return plugins.relocated(tree, copy_of), {copy: origin for origin, copy in copies.items()}
 
 
+def foreign_ids(tree: Any) -> list[str]:
+    """The ids in a piece of resolved config that are not mahrl's own."""
+    if not isinstance(tree, dict):
+        return []
+    name = tree.get("id")
+    is_foreign = "id" in tree and not any(str(name) in each for each in registry.CATALOGUE.values())
+    inner = [each for value in tree.values() for each in foreign_ids(value)]
+    return [str(name), *inner] if is_foreign else inner
+
+
+def _names_a_function(tree: Any) -> bool:
+    return isinstance(tree, dict) and (
+        isinstance(tree.get("rewards"), str) or any(map(_names_a_function, tree.values()))
+    )
+
+
 def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
     """Write the config and its plugin files, signed if the run is `mine`. Returns its text."""
     stored, origins = portable(tree)
@@ -53,7 +69,7 @@ def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
             origin = earlier[copy]["origin"]
         record[copy] = {"origin": origin, "sha256": hashlib.sha256(source).hexdigest()}
     text = yaml_text.dump(stored)
-    if plugins.names_code(stored) or stored["domain"]["id"] not in registry.CATALOGUE["domain"]:
+    if foreign_ids(stored) or origins or _names_a_function(stored):
         signature = (
             _sign(yaml_text.parse(text, "config"), record, create=True)
             if mine

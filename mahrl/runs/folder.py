@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from mahrl.arrays import State
 from mahrl.errors import InputError
 from mahrl.runs import files
+from mahrl.runs.populations import Population, populations_in
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,12 @@ class Run:
     def metrics(self) -> list[dict[str, float]]:
         """The rows of `metrics.jsonl`, less a last one that is still being written."""
         return [json.loads(line) for line in self.metrics_file.read_bytes().split(b"\n")[:-1]]
+
+    @property
+    def populations(self) -> dict[str, Population]:
+        """By agent, by type, or as "team", at the latest checkpoint; empty if nothing evolves."""
+        checkpoint = self.existing(self.path).read_checkpoint()
+        return populations_in(checkpoint["loop"]) if checkpoint else {}
 
     @classmethod
     def existing(cls, path: Location) -> Self:

@@ -18,7 +18,6 @@ from mahrl.runs import code
 from mahrl.runs.folder import Run
 from mahrl.runs.progress import Reporter
 from mahrl.runs.signals import stop_requests
-from mahrl.runs.team import Team
 from mahrl.spec import Spec
 
 
@@ -37,7 +36,7 @@ def open_executor(config: Config, spec: Spec | None = None) -> Executor:
 
 
 def _useful_workers(config: Config) -> int:
-    plan, world = config.method.plan(), config.worlds["train"]
+    plan, world = config.plan(), config.worlds["train"]
     if "__main__:" in str(config.as_tree()):  # a script's or notebook's own code lives only here
         return 0
     if isinstance(world, ExternalSettings):  # even one worker shields the run from its crashes
@@ -62,35 +61,6 @@ def prepared(config: Config) -> Iterator[Loop]:
                 yield Loop(config, executor)
         finally:
             torch.set_num_threads(threads)
-
-
-def inherit(loop: Loop) -> None:
-    """Start from what the run in `init_from` learned."""
-    config = loop.config
-    if config.init_from is None:
-        return
-    try:
-        checkpoint = Run.existing(config.init_from).read_checkpoint()
-        if checkpoint is None:
-            raise InputError(f"{config.init_from} has no checkpoint")
-        team = Team.read(Run(config.init_from))
-        if (method := team.method.id) != config.method.id:
-            raise InputError(f"that run's method is {method}, not {config.method.id}")
-        if reason := config.spec.mismatch(team.spec):
-            raise InputError(f"that run's team could not act in this world: {reason}")
-        if checkpoint["loop"]["learned"].keys() != loop.optimizers.keys():
-            raise InputError("give both runs the same method.normalise_observations")
-        learned = checkpoint["loop"]["learned"]
-        for part, arrays in loop.learned().items():
-            for name, array in arrays.items():
-                if (shape := learned[part][name].shape) != array.shape:
-                    raise InputError(
-                        f"{part}/{name} has shape {shape} in that run and {array.shape} in this "
-                        "one; give both the same sizes and sharing"
-                    )
-    except InputError as error:
-        raise InputError(f"init_from: {error}") from None
-    loop.set_learned(learned)
 
 
 def conduct(run: Run, loop: Loop, checkpoint: State | None, mine: bool, quiet: bool) -> None:

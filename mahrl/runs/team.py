@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from mahrl import registry
-from mahrl.arrays import Parameters
-from mahrl.errors import InputError, suggest
+from mahrl.arrays import Parameters, State
+from mahrl.errors import InputError, SettingError, suggest
 from mahrl.jobs import Job
 from mahrl.methods.base import Method
-from mahrl.runs import files
+from mahrl.problems import first_problem
+from mahrl.runs import code, files
 from mahrl.runs.folder import Run
 from mahrl.scene import Scene
 from mahrl.spec import Spec
@@ -78,21 +79,49 @@ class Team:
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(exist_ok=True)
-        described = {"method": self.method.as_tree(), "spec": asdict(self.spec)}
+        described = {"method": code.portable(self.method.as_tree())[0], "spec": asdict(self.spec)}
         state = described | {"parameters": self.parameters, "frames": self.frames}
         files.write_state(path, "team", state)
 
     @classmethod
-    def read(cls, run: Run, at: int | float | str | None = None) -> "Team":
+    def read(
+        cls,
+        run: Run,
+        at: int | float | str | None = None,
+        *,
+        trust: bool = False,
+        accept_changes: bool = False,
+    ) -> "Team":
         """The kept team; with `at`, the "last" champion or the team that was kept at a frame."""
-        file = _locate(run, at)
-        if not file.exists():
-            raise InputError(f"{run.path} has no {file.relative_to(run.path)} yet")
-        state = files.read_state(file, "team")
-        settings = registry.settings_class("method", state["method"]["id"])
-        method = cast(Method, settings.model_validate(state["method"]))
-        spec = TypeAdapter(Spec).validate_python(state["spec"])
-        return cls(method, spec, state["parameters"], state["frames"])
+        state = _read(run, at)
+        keys = state["method"]
+        with code.guard(run, trust):
+            if code.foreign_ids(keys):  # only the config is signed, so only it may name code
+                layer = code.stored_layers(run, resuming=False, accept_changes=accept_changes)[-1]
+                keys = dict(layer.entries)["method"]
+            try:
+                method = registry.settings_class("method", keys["id"]).model_validate(keys)
+            except (SettingError, ValidationError) as error:
+                problem = error if isinstance(error, SettingError) else first_problem(error)
+                raise InputError(f"{run.path}: method.{problem.key}: {problem.reason}") from None
+        return cls(cast(Method, method), _spec(state), state["parameters"], state["frames"])
+
+
+def trained_as(run: Run) -> tuple[str, Spec]:
+    """The id of a run's method, and what it knew of its domain."""
+    state = _read(run, None)
+    return state["method"]["id"], _spec(state)
+
+
+def _spec(state: State) -> Spec:
+    return TypeAdapter(Spec).validate_python(state["spec"])
+
+
+def _read(run: Run, at: int | float | str | None) -> State:
+    file = _locate(run, at)
+    if not file.exists():
+        raise InputError(f"{run.path} has no {file.relative_to(run.path)} yet")
+    return files.read_state(file, "team")
 
 
 def _locate(run: Run, at: int | float | str | None) -> Path:

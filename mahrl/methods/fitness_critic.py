@@ -1,0 +1,19 @@
+"""Credit from fitness critics (Rockefeller et al. 2020)."""
+
+from mahrl.context import Context
+from mahrl.learners.settings import FitnessCriticSettings
+from mahrl.optimizer import Optimizer
+from mahrl.populations.credit import Assign, Credit
+from mahrl.spec import Spec
+
+
+class FitnessCritic(FitnessCriticSettings, Credit):
+    """Each agent's critic learns an episode's return from single steps, and stands in for it."""
+
+    READS_TRANSITIONS = True
+
+    def start(self, spec: Spec, context: Context) -> tuple[Assign, dict[str, Optimizer]]:
+        from mahrl.learners.fitness_critics import FitnessCritics
+
+        critics = FitnessCritics(self, spec, context)
+        return critics.assign, {"fitness_critics": critics}

@@ -1,0 +1,58 @@
+"""Multi-agent evolutionary reinforcement learning (Khadka et al. 2020)."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mahrl.context import Context
+from mahrl.domains.base import DomainSettings
+from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.settings import ReplaySettings, RewardSettings, TD3Settings, refuse_memory
+from mahrl.methods.base import unless_bounded
+from mahrl.methods.ccea import CCEA
+from mahrl.plans import Episodes
+from mahrl.populations.settings import PopulationPer
+from mahrl.schema import Amount, Count, Share, changed, key, section
+from mahrl.spec import Spec
+
+if TYPE_CHECKING:
+    from mahrl.populations.coevolution import Migration
+
+
+class TeamLearner(RewardSettings, TD3Settings, ReplaySettings):
+    gamma: Share = changed(ReplaySettings, "gamma", 0.9)
+    updates_per_frame: Amount = changed(ReplaySettings, "updates_per_frame", 0.005)
+
+
+class MERL(CCEA):
+    """Teams evolve on the team's return; a TD3 team learns from their steps, and joins them."""
+
+    population_per: PopulationPer = changed(CCEA, "population_per", "team")
+    learner: TeamLearner = section(TeamLearner, "The TD3 team, and each agent's reward for it.")
+    sync_period: Count = key(2, "Generations between copies of the TD3 team into the population.")
+
+    @classmethod
+    def objection(cls, spec: Spec) -> str | None:
+        return unless_bounded(spec)
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        refuse_memory(self.actor(spec), "TD3")
+
+    def world(self, domain: DomainSettings) -> DomainSettings:
+        return self.learner.paying(domain)
+
+    def plan(self, spec: Spec) -> Episodes:
+        return replace(self.trials(spec, recorded=True), guests=1)
+
+    def migration(
+        self, spec: Spec, scaler: ObservationScaler | None, context: Context
+    ) -> "Migration":
+        from mahrl.learners.guides import team_learners
+        from mahrl.populations.coevolution import Migration
+
+        learners = team_learners(self, spec, scaler, context)
+        return Migration(learners, learners.members, self.sync_period)
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
+        learner = self.learner.replay_memory("method.learner", spec, self.actor(spec))
+        return super().footprint(spec) | learner

@@ -1,0 +1,139 @@
+"""What a selector chooses among, and what it and the skills are shown of an observation."""
+
+import numpy as np
+
+from mahrl.arrays import Doubles, Flags, Floats, Ints
+from mahrl.compiled import kernel, subkernel
+from mahrl.jobs import Result
+from mahrl.spec import Spec
+
+COMPASS = {"east": (1, 0), "north": (0, 1), "west": (-1, 0), "south": (0, -1)}
+
+
+class Options:
+    """The domain's skills, then perhaps the compass moves. Arrays are [rows, agents, *]."""
+
+    def __init__(self, spec: Spec, compass: bool) -> None:
+        self._spec = spec
+        self.moves = np.array(list(COMPASS.values()) if compass else [], np.float32).reshape(-1, 2)
+        self.names = spec.skill_names + (list(COMPASS) if compass else [])
+        starts = np.array([skill.first_input for skill in spec.skills])
+        self.first_input: Ints = np.pad(starts, (0, len(self.moves)))
+        signs = starts // spec.skill_inputs if spec.has_readings else np.arange(len(starts))
+        self._sign_of = np.pad(signs, (0, len(self.moves)), constant_values=-1)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def strongest(self, observations: Floats, live: Ints | None = None) -> Floats:
+        """Each channel's highest reading, then any values that follow the channels."""
+        spec = self._spec
+        pooled = np.zeros((*observations.shape[:2], spec.pooled_size), np.float32)
+        live = np.arange(len(pooled)) if live is None else live
+        _pool(observations, len(spec.channels), spec.skill_inputs, live, pooled)
+        return pooled
+
+    def available(self, observations: Floats, skill_mask: Floats) -> Flags:
+        signs = self.strongest(observations) if self._spec.has_readings else skill_mask
+        return (signs[..., self._sign_of] >= 0) | (self._sign_of < 0)
+
+    def spent(self, result: Result) -> Doubles:
+        """[episodes] How many options an agent had after its first step and lacked after its last.
+
+        It is 0 for an episode that was not recorded.
+        """
+        steps, counts = result.transitions, np.zeros(len(result.returns))
+        ends = np.flatnonzero(np.diff(steps["episode"], append=-1))
+        ends = ends[steps["episode"][ends] < len(counts)]
+        first, last = (
+            self.available(steps["next_observations"][rows], steps["next_skill_mask"][rows])
+            for rows in (ends - steps["next_times"][ends] + 1, ends)
+        )
+        counts[steps["episode"][ends]] = (first & ~last).sum(axis=2).mean(axis=1)
+        return counts
+
+    def choose(
+        self, scores: Floats, signs: Floats, active: Flags, live: Ints, chosen: Ints
+    ) -> None:
+        """Fill `chosen` with the best-scoring option that is available, or with -1.
+
+        `signs` are the strongest readings, or in a domain with none, its skill mask.
+        """
+        _choose(scores, signs, self._sign_of, active, live, chosen)
+
+    def focus(self, observations: Floats, chosen: Ints, live: Ints, focused: Floats) -> None:
+        """Fill `focused` with each chosen skill's channel, blank but for its highest reading."""
+        _focus(observations, self.first_input, chosen, live, focused)
+
+
+@kernel
+def _pool(observations: Floats, channels: int, width: int, live: Ints, pooled: Floats) -> None:
+    agents, size, u = observations.shape[1], observations.shape[2], np.uint64
+    source, target, kept = observations.reshape(-1), pooled.reshape(-1), pooled.shape[2]
+    for episode in live:
+        for row in range(episode * agents, (episode + 1) * agents):
+            for channel in range(channels):
+                if width == 4:  # a literal here unrolls the loop
+                    highest = _highest(source, row * size + channel * 4, 4)
+                else:
+                    highest = _highest(source, row * size + channel * width, width)
+                target[u(row * kept + channel)] = highest
+            for i in range(kept - channels):
+                target[row * kept + channels + i] = source[row * size + channels * width + i]
+
+
+@subkernel
+def _highest(values: Floats, start: int, count: int) -> np.float32:
+    highest: np.float32 = values[np.uint64(start)]
+    for i in range(1, count):
+        value = values[np.uint64(start + i)]
+        highest = value if value > highest else highest
+    return highest
+
+
+@kernel
+def _choose(
+    scores: Floats, signs: Floats, sign_of: Ints, active: Flags, live: Ints, chosen: Ints
+) -> None:
+    lowest, u = np.float32(-np.inf), np.uint64
+    best_score, offer = np.empty(len(live), np.float32), np.empty(len(live), np.float32)
+    sign, best = np.empty(len(live), np.float32), np.empty(len(live), np.int32)
+    # Episodes innermost: long loops with no branches to mispredict.
+    for agent in range(scores.shape[1]):
+        for i in range(len(live)):
+            best[i], best_score[i] = -1, lowest
+        for option in range(len(sign_of)):
+            place, always, number = (
+                u(max(sign_of[option], 0)),
+                sign_of[option] < 0,
+                np.int32(option),
+            )
+            for i in range(len(live)):
+                offer[i], sign[i] = (
+                    scores[u(live[i]), agent, option],
+                    signs[u(live[i]), agent, place],
+                )
+            for i in range(len(live)):
+                wins = (always | (sign[i] >= 0)) & ((offer[i] > best_score[i]) | (best[i] < 0))
+                best[i] = number if wins else best[i]
+                best_score[i] = offer[i] if wins else best_score[i]
+        for i in range(len(live)):
+            chosen[u(live[i]), agent] = best[i] if active[u(live[i]), agent] else -1
+
+
+@kernel
+def _focus(
+    observations: Floats, first_input: Ints, chosen: Ints, live: Ints, focused: Floats
+) -> None:
+    (_, agents, size), width, u = observations.shape, focused.shape[2], np.uint64
+    source, target, options = observations.reshape(-1), focused.reshape(-1), chosen.reshape(-1)
+    for episode in live:
+        for row in range(episode * agents, (episode + 1) * agents):
+            start = row * size + first_input[u(max(options[u(row)], 0))]
+            best, highest = 0, source[u(start)]
+            for i in range(width):
+                reading = source[u(start + i)]
+                best += (reading > highest) * (i - best)
+                highest = reading if reading > highest else highest
+                target[u(row * width + i)] = -1
+            target[u(row * width + best)] = highest

@@ -1,0 +1,50 @@
+"""What a new run takes from earlier ones. No code that they name is imported."""
+
+from mahrl.arrays import State
+from mahrl.errors import InputError
+from mahrl.loop import Loop
+from mahrl.runs.folder import Run
+from mahrl.runs.team import trained_as
+
+
+def inherit(loop: Loop) -> None:
+    if loop.config.init_from is not None:
+        try:
+            _start_from(loop, loop.config.init_from)
+        except InputError as error:
+            raise InputError(f"init_from: {error}") from None
+    for optimizer in loop.optimizers.values():
+        optimizer.borrow(_loop_state)
+    loop.kept = loop.champion()
+
+
+def _loop_state(folder: str) -> State:
+    checkpoint = Run.existing(folder).read_checkpoint()
+    if checkpoint is None:
+        raise InputError(f"{folder} has no checkpoint")
+    state: State = checkpoint["loop"]
+    return state
+
+
+def _start_from(loop: Loop, folder: str) -> None:
+    learned, ours = _loop_state(folder)["learned"], loop.learned()
+    method, spec = trained_as(Run(folder))
+    # A plugin's path differs between its original and a run's copy.
+    if method.rpartition(":")[2] != loop.config.method.id.rpartition(":")[2]:
+        raise InputError(f"that run's method is {method}, not {loop.config.method.id}")
+    if reason := loop.config.spec.mismatch(spec):
+        raise InputError(f"that run's team could not act in this world: {reason}")
+    here, there = (
+        {f"{part}/{name}": array.shape for part in each for name, array in each[part].items()}
+        for each in (ours, learned)
+    )
+    for name in sorted(here.keys() | there.keys()):
+        if here.get(name) != there.get(name):
+            found, wanted = (
+                f"has shape {each[name]}" if name in each else "is absent" for each in (there, here)
+            )
+            raise InputError(
+                f"{name} {found} in that run and {wanted} in this one; give both the same "
+                "parts, sizes, sharing and normalisation"
+            )
+    loop.set_learned(learned)
