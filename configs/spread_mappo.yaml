@@ -3,17 +3,18 @@ domain:
   id: pettingzoo:mpe/simple_spread-v4
 method:
   id: mappo
-  envs: 32
+  envs: 160
   steps: 25
-  epochs: 10
-  batch: 600
+  batch: 1200
   gamma: 0.9
-  rate: {start: 2e-3}
+  gae_lambda: 0.6
+  clip: 0.3
+  rate: {start: 3e-3}
   entropy: 0.01
   normalise_observations: true
   normalise_rewards: true
 budget:
-  frames: 4e5
+  frames: 6e5
 validation:
   episodes: 100
-  every: 50
+  every: 25

@@ -33,7 +33,7 @@ class Migration(NamedTuple):
 
 
 class Coevolution(Optimizer):
-    """Provides "members" [teams, groups, size].
+    """Provides "members" [teams, groups, size], and the "champion" for scouts.
 
     Under a sparse reward, teams of strangers almost never score. So until some team does better
     than another, agents of a type share their genomes, play beside their own copies, and are
@@ -68,9 +68,8 @@ class Coevolution(Optimizer):
         """[populations, members, a genome's size]"""
         kinds, members = Groups(self._spec.kinds), self._settings.population
         drawn = self._network.draw(len(kinds) * members, self._context.rng)
-        by_group = drawn.reshape(len(kinds), members, -1)[
-            kinds.of_agent[self._groups.members[:, 0]]
-        ]
+        kind_of_group = kinds.of_agent[self._groups.members[:, 0]]
+        by_group = drawn.reshape(len(kinds), members, -1)[kind_of_group]
         if len(self.names) == len(by_group):
             return by_group
         return by_group.swapaxes(0, 1).reshape(1, members, -1)
@@ -133,21 +132,17 @@ class Coevolution(Optimizer):
 
     def _credit(self, result: Result) -> Doubles:
         """[teams, populations] Means over episodes, and over the agents that a member plays."""
-        credit, shape = (
-            np.asarray(self._assign(result)),
-            (len(result.returns), len(self._spec.agents)),
-        )
+        credit, agents = np.asarray(self._assign(result)), len(self._spec.agents)
+        shape = (len(result.returns), agents)
         if credit.shape not in (shape, (shape[0], 1)) or not np.isfinite(credit).all():
             raise RunError(
                 f"credit {self._settings.credit.id} should give finite numbers of shape {shape}, "
                 f"and gave {credit.dtype} of shape {credit.shape}, from {credit.min()} to "
                 f"{credit.max()}"
             )
-        by_agent = (
-            np.broadcast_to(credit, shape).reshape(len(self.teams), -1, shape[1]).mean(axis=1)
-        )
+        by_agent = np.broadcast_to(credit, shape).reshape(len(self.teams), -1, agents).mean(axis=1)
         plays = self._groups.of_agent[:, None] % len(self.names) == np.arange(len(self.names))
-        means: Doubles = np.stack([by_agent[:, agents].mean(axis=1) for agents in plays.T], axis=1)
+        means: Doubles = np.stack([by_agent[:, own].mean(axis=1) for own in plays.T], axis=1)
         return means
 
     def _fitness(self, earned: Doubles) -> Doubles:

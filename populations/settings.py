@@ -11,7 +11,7 @@ from mahrl.networks.base import Network
 from mahrl.networks.settings import NetworkSettings
 from mahrl.plans import Episodes
 from mahrl.populations.credit import Credit
-from mahrl.populations.formation import Formation, Roster, WithTheFamous
+from mahrl.populations.formation import Formation, Roster, WithChampions, WithTheFamous
 from mahrl.populations.variation import Variation
 from mahrl.schedule import Chance
 from mahrl.schema import Count, Settings, Share, Whole, Widths, changed, key, part, section
@@ -77,6 +77,13 @@ class CoevolutionSettings(NetworkSettings):
         if isinstance(self.formation, WithTheFamous) and not self.selection.hall_of_fame:
             raise SettingError("selection.hall_of_fame", "must be above 0 for this formation")
         return self
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        if self.roster(spec).populations == 1:
+            meets_others = isinstance(self.formation, WithChampions | WithTheFamous)
+            reason = "has no use with a single population; set method.population_per: agent"
+            self.refuse_unused(["evals", *["formation"] * meets_others], reason)
 
     def groups(self, spec: Spec) -> Groups:
         """The agents that use one network."""

@@ -35,7 +35,9 @@ def numbered(members, **keys):
 
 
 def vary(genomes, rng, **keys):
-    SSNE(id="ssne", **{"clamp": 1e6, "mutated_share": 0.05, "mutation_scale": 0.1} | keys).vary(genomes, NETWORK, Context(rng))
+    SSNE(id="ssne", **{"clamp": 1e6, "mutated_share": 0.05, "mutation_scale": 0.1} | keys).vary(
+        genomes, NETWORK, Context(rng)
+    )
 
 
 def evolving(rng, *overrides):

@@ -201,6 +201,7 @@ def test_a_run_gives_its_populations_fitness_and_lineage():
         (["skills.learner=sac", "skills.actor_every=3"], "actor_every: has no use with .*sac"),
         (["skills.stand_ins={a: b}"], "stand_ins: has no use without method.skills.source"),
         (["formation=hall_of_fame", "selection.hall_of_fame=0"], "must be above 0"),
+        (["formation=champions"], "formation: has no use with a single population"),
         (["id=mappo", "dense_rewards={go_to_a: 1}"], "go_to_a: unknown skill; did you mean"),
     ],
 )

@@ -4,9 +4,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mahrl.networks import autograd
+from mahrl.networks import autograd, pieces
 from mahrl.networks.dense import Dense
-from mahrl.networks.routed import Routed
+from mahrl.networks.recurrent import Recurrent
+from mahrl.networks.routed import Routed, cross
 
 widths = st.lists(st.integers(1, 70), min_size=2, max_size=4).map(tuple)
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -25,7 +26,7 @@ def in_numpy(network, weights, x):
 def test_a_network_worked_out_on_paper():
     # Hidden: relu(1*1 + 2*3 + 0.5) = 7.5 and relu(1*-2 + 2*0 + 1) = 0. Output: 7.5*2 + 0*5 - 1.
     weights = np.array([[1, -2, 3, 0, 0.5, 1, 2, 5, -1]], np.float32)
-    assert Routed.cross(Dense((2, 2, 1)), weights, np.array([[1, 2]], np.float32)).item() == 14
+    assert cross(Dense((2, 2, 1)), weights, np.array([[1, 2]], np.float32)).item() == 14
 
 
 @quick
@@ -51,8 +52,8 @@ def test_each_agent_gets_its_own_network_and_inputs(widths, layer_norm, squash, 
 def test_a_row_gets_the_same_bits_in_any_batch():
     rng, network = np.random.default_rng(1), Dense((12, 37, 32, 2))
     weights, inputs = network.draw(1, rng), rng.standard_normal((131, 12), np.float32)
-    together = Routed.cross(network, weights, inputs)[0]
-    alone = [Routed.cross(network, weights, row[None])[0, 0] for row in inputs]
+    together = cross(network, weights, inputs)[0]
+    alone = [cross(network, weights, row[None])[0, 0] for row in inputs]
     np.testing.assert_array_equal(together, alone)
 
 
@@ -72,13 +73,13 @@ def test_weights_of_the_wrong_size_never_reach_the_kernel():
 
 
 @quick
-@given(widths, st.integers(1, 40), st.sampled_from([1, 2, 4]))
+@given(widths, st.integers(1, 40) | st.just(2500), st.sampled_from([1, 2, 4]))
 def test_the_kernels_give_plain_torchs_values_and_gradients(widths, rows, stacks):
     rng, network = np.random.default_rng(2), Dense(widths)
     weights = torch.tensor(network.draw(4, rng), requires_grad=True)
     inputs = torch.tensor(rng.standard_normal((stacks, rows, widths[0]), np.float32))
     inputs.requires_grad_()
-    slope = torch.tensor(rng.standard_normal((4, rows, widths[-1]), np.float32))
+    slope = torch.tensor(rng.standard_normal((4, rows, widths[-1]), np.float32)) / rows
     found = []
     for forward in (autograd.forward, autograd.forward_in_torch):
         outputs = forward(network, weights, inputs)
@@ -86,3 +87,22 @@ def test_the_kernels_give_plain_torchs_values_and_gradients(widths, rows, stacks
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
     outputs, pull = autograd.pullback(network, weights.detach(), inputs.detach())
     torch.testing.assert_close((outputs, pull(slope)), found[0][:2])
+
+
+def test_the_number_of_cores_changes_no_bit_of_a_gradient(monkeypatch):
+    rng, network, found = np.random.default_rng(3), Dense((5, 20, 3)), []
+    weights, inputs = torch.tensor(network.draw(2, rng)), torch.randn(1, 5000, 5)
+    for cores in (1, 2, 3):
+        monkeypatch.setattr(pieces, "cores", lambda cores=cores: cores)
+        outputs, pull = autograd.pullback(network, weights, inputs)
+        found.append(pull(outputs))
+    assert all(torch.equal(each, found[0]) for each in found)
+
+
+@pytest.mark.parametrize("network", [Dense((4, 9, 2), True), Recurrent("lstm", (4, 6), 3, 2)])
+def test_rollouts_and_learners_compute_the_same_network(network):
+    rng = np.random.default_rng(4)
+    weights, inputs = network.draw(2, rng), rng.standard_normal((7, 4), np.float32)
+    arrays = weights, np.tile(inputs, (2, 1, 1)), np.zeros((2, 7, network.memory_size), "f")
+    learned, _ = autograd.advance(network, *map(torch.from_numpy, arrays))
+    np.testing.assert_allclose(cross(network, weights, inputs), learned, atol=1e-5)

@@ -36,7 +36,10 @@ class Short(Selector):
 @pytest.mark.parametrize(
     "overrides",
     [
-        [f"method.selector={{id: '{MEMORY}:Remembering', decay: 0.5}}", "method.rematches=0.5"],
+        [
+            f"method.selector={{id: '{MEMORY}:Remembering', decay: 0.5}}",
+            "method.selection.anchors=1",
+        ],
         [
             *(f"method.network={OWN}:Residual", f"method.variation={OWN}:Gaussian"),
             *(f"method.formation={OWN}:Neighbours", f"method.credit.id={OWN}:Blend"),

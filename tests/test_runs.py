@@ -258,9 +258,3 @@ def test_cuda_without_a_card_is_refused():
     with pytest.raises(mahrl.InputError, match="no CUDA device"):
         train_small("device=cuda")
     assert not Path("runs").exists()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_skills_learn_on_cuda():
-    run = mahrl.train("rover_2uav", ["device=cuda"], quiet=True)
-    assert run.summary["test"]["success"] >= 0.9

@@ -1,31 +1,12 @@
-"""What this machine allows, and the configs that are well formed but cannot run."""
-
-import contextlib
-import os
-from pathlib import Path
-
-import psutil
+"""The configs that are well formed but cannot run."""
 
 from mahrl.config.schema import Config
 from mahrl.errors import SettingError
+from mahrl.machine import memory_limit
 from mahrl.schedule import Schedule
 
 WORKER_BYTES = 150 * 2**20
 USUAL_STEPS = 1000  # for an episode of unknown length
-
-
-def cores() -> int:
-    """The cores that this process may use, which under Slurm is its allocation."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def memory_limit() -> int:
-    total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
 
 
 def check_budget(config: Config) -> None:

@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     """Each is [learners, rows, *], with the rows of all streams' first step leading."""
 
     inputs: Tensor
-    central: Tensor  # a central critic's inputs; empty for any other
+    central: Tensor  # [1, frames, *] a central critic's inputs; for any other, rows of nothing
     continuous: Tensor  # the action's continuous values
     taken: Tensor  # its options, as places in the scores
     penalty: Tensor  # on the scores of masked options
@@ -72,6 +72,7 @@ class ActorCritic(Stack):
         if self._critic:
             seen = steps.central if steps.central.shape[2] else steps.inputs
             values, pull_critic = pullback(self._critic, critic, seen)
+            values = values.reshape(len(values), -1, 1)
         else:
             outputs, values = outputs[..., :-1], outputs[..., -1:]
 
@@ -96,8 +97,8 @@ class ActorCritic(Stack):
         from the usual then look extreme, and the policy learns to seek or shun them.
         """
         shift = pace * mean_error / self._leak.lerp_(mean_leak, pace).clamp(min=LEAST_LEAK)
-        bias = sum(self._sizes[:-1]) - 1
-        self.weights[:, bias : bias + 1] += shift
+        end = sum(self._sizes[:-1])
+        self.weights[:, end - (self._critic.outputs if self._critic else 1) : end] += shift
         return shift
 
     @property
@@ -108,7 +109,7 @@ class ActorCritic(Stack):
         """[learners, rows, 1] The value of what each step led to, even at a truncation."""
         actor, critic, _ = self.weights.split_with_sizes(self._sizes, dim=1)
         if self._critic:
-            return forward(self._critic, critic.contiguous(), next_seen)
+            return forward(self._critic, critic.contiguous(), next_seen).reshape(len(critic), -1, 1)
         _, memory = self._unrolled(actor, steps, length)
         return advance(self.actor, actor, next_seen, memory)[0][..., -1:]
 

@@ -1,13 +1,12 @@
 """Learning from each generation's own segment: A2C, and A3C and PPO as changes to its step."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Array, Floats, Parameters
+from mahrl.arrays import Array, Parameters
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners import losses
@@ -59,19 +58,21 @@ class A2C(AgentLearners):
     def _learn(self, result: Result) -> None:
         settings, streams, rows, stack = self.settings, self.streams(result), self._rows, self.stack
         steps, length = self.steps(streams), settings.steps
+        if self.central:
+            steps = steps._replace(central=self._central(result, after=False))
         seen = stack.evaluate(stack.weights, steps, length)
         values, log_probabilities = seen.values, seen.log_probabilities()
-        next_inputs = self.inputs(streams["next_observations"], streams["next_times"])
-        next_seen = self._central(next_inputs, streams, "next_states")
+        if self.central:
+            next_seen = self._central(result, after=True)
+        else:
+            next_seen = rows(self.inputs(streams["next_observations"], streams["next_times"]))
 
         discounts = np.float32(settings.gamma) * ~streams["terminated"]
         decay = (
             discounts * (streams["acted"] & ~streams["truncated"]) * np.float32(settings.gae_lambda)
         )
         rewards = rows(self.scaled(streams["rewards"]).astype(np.float32))
-        following = stack.next_values(
-            steps, length, rows(next_seen if self.central else next_inputs)
-        )
+        following = stack.next_values(steps, length, next_seen)
         errors, leaks = (
             torch.addcmul(rewards, rows(discounts), following) - values,
             rows(1 - discounts),
@@ -91,21 +92,18 @@ class A2C(AgentLearners):
         self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
         stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
 
-    def streams(self, result: Result) -> Table:
-        if self.central == "observations":  # all of them together stand for the state
-            steps = result.transitions
-            acted, times = steps["acted"][..., None], steps["next_times"]
-            before = joined(self.team_inputs(steps["observations"], times - 1), acted)
-            stayed = acted & ~steps["terminated"][..., None]
-            after = joined(self.team_inputs(steps["next_observations"], times), stayed)
-            result = replace(result, transitions=steps | {"states": before, "next_states": after})
-        return super().streams(result)
-
-    def _central(self, inputs: Floats, streams: Table, name: str) -> Floats:
-        if not self.central:
-            return inputs[..., :0]
-        states = self.standard(streams[name]) if self.central == "state" else streams[name]
-        return np.concatenate([inputs, states], axis=3)
+    def _central(self, result: Result, after: bool) -> Tensor:
+        """[1, frames, *] What a central critic reads before or after each step."""
+        steps, prefix = result.transitions, "next_" * after
+        if self.central == "state":
+            seen = self.standard(steps[f"{prefix}states"])
+        else:
+            inputs = self.team_inputs(
+                steps[f"{prefix}observations"], steps["next_times"] - 1 + after
+            )
+            seen = joined(inputs, (steps["acted"] & ~(after & steps["terminated"]))[..., None])
+        by_step = seen.reshape(self.settings.envs, self.settings.steps, -1).swapaxes(0, 1)
+        return self._rows(by_step[None])
 
     def steps(self, streams: Table) -> Steps:
         split, actions, rows = self.spec.continuous, streams["actions"], self._rows
@@ -113,7 +111,7 @@ class A2C(AgentLearners):
         inputs = self.inputs(streams["observations"], streams["next_times"] - 1)
         return Steps(
             rows(inputs),
-            rows(self._central(inputs, streams, "states")),
+            rows(inputs[..., :0]),
             rows(actions[..., :split]),
             rows(actions[..., split:].astype(np.int64) + first_options),
             forbidding(rows(streams["action_mask"])),
@@ -182,27 +180,35 @@ class PPO(A2C):
     descent = Adam
 
     def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
+        # What must stay together: a stream's steps under memory; a frame's rows, if central.
         settings, rows = self.settings, steps.acted.shape[1]
-        length = settings.steps if self.stack.actor.memory_size else 1  # of what must stay together
-        streams = rows // length
-        count = -(-streams // max(settings.batch // length, 1))
+        length = settings.steps if self.stack.actor.memory_size else 1
+        width = self.groups.members.shape[1] if self.central else 1
+        units = rows // (length * width)
+        count = -(-units // max(settings.batch // (length * width), 1))
         batches = [_standardised(steps, targets)]
         for _ in range(settings.epochs):
             if count > 1:
-                shuffled = (
-                    self.context.rng.permutation(streams) + streams * np.arange(length)[:, None]
-                )
+                shuffled = self.context.rng.permutation(units) + units * np.arange(length)[:, None]
                 batches = [
-                    _standardised(*self._some(steps, targets, part.ravel()))
+                    _standardised(*self._some(steps, targets, part.ravel(), rows // width))
                     for part in np.array_split(shuffled, count, axis=1)
                 ]
             for batch in batches:
                 self._apply(self._gradient(self.stack.weights, *batch))
 
-    def _some(self, steps: Steps, targets: Targets, rows: Array) -> tuple[Steps, Targets]:
-        chosen = torch.from_numpy(rows).to(self.context.device)
-        some_steps = Steps(*(column.index_select(1, chosen) for column in steps))
-        return some_steps, Targets(*(column.index_select(1, chosen) for column in targets))
+    def _some(
+        self, steps: Steps, targets: Targets, chosen: Array, of: int
+    ) -> tuple[Steps, Targets]:
+        """Each column's rows, cut into so many runs; `chosen` says which runs to keep."""
+        index = torch.from_numpy(chosen).to(self.context.device)
+
+        def take(column: Tensor) -> Tensor:
+            learners, rows, width = column.shape
+            runs = column.reshape(learners, of, rows // of * width).index_select(1, index)
+            return runs.view(learners, len(index) * (rows // of), width)
+
+        return Steps(*map(take, steps)), Targets(*map(take, targets))
 
     def _slope(self, seen: Evaluation, targets: Targets) -> Tensor:
         # The limit keeps the ratio finite in rows where no agent acted, and no other gets near it.

@@ -54,7 +54,7 @@ class RewardSettings(Settings):
 
 class CentralSettings(Settings):
     critic_reads: Literal["observations", "state"] = key(
-        "observations", "Besides its agent's observation: all agents', or the domain's `state()`."
+        "observations", "What critics read: all agents' observations, or the domain's `state()`."
     )
 
     def check_fit(self, spec: Spec) -> None:
@@ -99,12 +99,14 @@ class OnPolicySettings(AgentLearnerSettings):
     def networks(self, spec: Spec) -> tuple[Network, Network | None]:
         """The actor and the critic. An actor with memory gives a local value itself."""
         inputs, outputs = self.inputs(spec).size, spec.continuous + spec.options
-        actor, seen = self.build(inputs, outputs), inputs + self.central_size(spec)
-        if not actor.memory_size:
-            return actor, self.build(seen, 1)
-        if self.central:
-            return actor, Dense((seen, *self.hidden, 1))
-        return self.build(inputs, outputs + 1), None
+        actor = self.build(inputs, outputs)
+        if self.central:  # it reads a frame once, and gives a value for each agent of its group
+            sizes = self.central_size(spec), self.groups(spec).members.shape[1]
+            critic = self.build(*sizes)
+            return actor, Dense((sizes[0], *self.hidden, sizes[1])) if actor.memory_size else critic
+        if actor.memory_size:
+            return self.build(inputs, outputs + 1), None
+        return actor, self.build(inputs, 1)
 
 
 class PPOSettings(OnPolicySettings):

@@ -73,6 +73,7 @@ class Hierarchical(CoevolutionSettings, Method):
         return unless_bounded_box(spec)
 
     def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
         self._favours_spent(spec)
         if isinstance(self.selector, Learned):
             refuse_memory(self._network(spec), "DQN selectors")
@@ -90,10 +91,11 @@ class Hierarchical(CoevolutionSettings, Method):
         )
 
     def _network(self, spec: Spec) -> Network:
-        inputs, options = self._sizes(spec)
-        if isinstance(self.selector, Networked):
-            inputs = self.selector.network_inputs(inputs, options)
-        return self.build(inputs, options)
+        return self.build(self._network_inputs(spec), self._sizes(spec)[1])
+
+    def _network_inputs(self, spec: Spec) -> int:
+        selector, sizes = self.selector, self._sizes(spec)
+        return selector.network_inputs(*sizes) if isinstance(selector, Networked) else sizes[0]
 
     def policy(self, spec: Spec) -> "HierarchicalPolicy":
         from mahrl.policies.hierarchy import HierarchicalPolicy, Lower, Upper
@@ -103,6 +105,7 @@ class Hierarchical(CoevolutionSettings, Method):
         upper = Upper(
             selector.scores,
             self._network(spec) if isinstance(selector, Networked) else None,
+            self._network_inputs(spec),
             self.groups(spec),
             selector.pools(spec),
             selector.inputs(spec),

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mahrl.networks import pieces
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
-from mahrl.networks.kernels import backward_stacked, forward_stacked
 
 
 def is_compiled(network: Network, weights: Tensor) -> TypeGuard[Dense]:
@@ -24,13 +24,13 @@ def forward(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
     Network n reads stack n % stacks, so twin critics can share their inputs.
     """
     if not is_compiled(network, weights):
-        inputs = inputs.repeat(len(weights) // len(inputs), 1, 1)
         if isinstance(network, Dense):
             return forward_in_torch(network, weights, inputs)
+        inputs = inputs.repeat(len(weights) // len(inputs), 1, 1)
         return advance(network, weights, inputs, inputs[..., :0])[0]
-    widths, inputs = network.width_array, inputs.contiguous()
+    widths = network.width_array
     if not (weights.requires_grad or inputs.requires_grad):
-        return torch.from_numpy(forward_stacked(weights.numpy(), widths, inputs.numpy())[0])
+        return torch.from_numpy(pieces.forward(weights.numpy(), widths, inputs.numpy())[0])
     outputs: Tensor = _Kernels.apply(weights, inputs, widths)  # type: ignore[no-untyped-call]
     return outputs
 
@@ -58,11 +58,11 @@ def pullback(
     if not is_compiled(network, weights):
         return pullback_in_torch(lambda leaf: forward(network, leaf, inputs), weights)
     arrays = np.ascontiguousarray(weights.numpy()), network.width_array
-    outputs, traces = forward_stacked(*arrays, np.ascontiguousarray(inputs.numpy()))
+    outputs, traces = pieces.forward(*arrays, inputs.numpy())
 
     def pull(slope: Tensor) -> Tensor:
-        above = np.ascontiguousarray(slope.numpy()).reshape(outputs.shape)
-        return torch.from_numpy(backward_stacked(*arrays, traces, above, True, False)[0])
+        above = slope.numpy().reshape(outputs.shape)
+        return torch.from_numpy(pieces.backward(*arrays, traces, above, (True, False))[0])
 
     return torch.from_numpy(outputs), pull
 
@@ -81,7 +81,7 @@ def pullback_in_torch(
 
 
 def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
-    values = inputs
+    values = inputs.repeat(len(weights) // len(inputs), 1, 1)
     for depth, layer in enumerate(network.layers(weights)):
         if depth and network.layer_norm:
             values = torch.nn.functional.layer_norm(values, values.shape[2:])
@@ -93,15 +93,14 @@ class _Kernels(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, inputs: Tensor, widths: Any) -> Tensor:
         ctx.weights, ctx.widths, ctx.stacks = weights.numpy(force=True), widths, len(inputs)
-        outputs, ctx.traces = forward_stacked(ctx.weights, widths, inputs.numpy(force=True))
+        outputs, ctx.traces = pieces.forward(ctx.weights, widths, inputs.numpy(force=True))
         return torch.from_numpy(outputs)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         for_weights, for_inputs, _ = ctx.needs_input_grad
-        above = gradients[0].contiguous().numpy()
-        weights, inputs = backward_stacked(
-            ctx.weights, ctx.widths, ctx.traces, above, for_weights, for_inputs
+        weights, inputs = pieces.backward(
+            ctx.weights, ctx.widths, ctx.traces, gradients[0].numpy(), (for_weights, for_inputs)
         )
         if for_inputs and len(inputs) > ctx.stacks:
             inputs = inputs.reshape(-1, ctx.stacks, *inputs.shape[1:]).sum(axis=0)

@@ -27,6 +27,7 @@ FULL_DRIVE = 20  # tanh of it is 1
 class Upper(NamedTuple):
     scores: Callable[[View], Floats]
     network: Network | None
+    network_inputs: int
     groups: Groups  # the agents that use one network
     pooled: bool
     inputs: Inputs
@@ -166,8 +167,8 @@ class HierarchicalPolicy(Policy):
         network, seen = self._upper.network, transitions["next_observations"]
         assert network
         inputs = self.selector_inputs(seen, transitions["next_times"])[:, agent]
-        spare = max(network.parts[0].widths[0] - inputs.shape[1], 0) if self.memory_size else 0
-        scores = cross(network, genomes, np.pad(inputs, ((0, 0), (0, spare))))
+        width = self._upper.network_inputs
+        scores = cross(network, genomes, np.pad(inputs, ((0, 0), (0, width)))[:, :width])
         allowed = self.options.available(seen, transitions["next_skill_mask"])[:, agent]
         picks = np.where(allowed, scores, -np.inf).argmax(axis=2)
         return np.asarray(picks[..., None] == np.arange(scores.shape[2]), np.float32)

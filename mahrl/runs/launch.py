@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing, contextmanager
 
 from mahrl import plugins
 from mahrl.arrays import State
-from mahrl.config import limits
 from mahrl.config.schema import Config
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, Interrupted
 from mahrl.loop import Loop
+from mahrl.machine import cores
 from mahrl.rollout.executor import Executor, InlineExecutor
 from mahrl.rollout.pipes import PipeExecutor
 from mahrl.rollout.player import Player
@@ -40,9 +40,9 @@ def _useful_workers(config: Config) -> int:
     if "__main__:" in str(config.as_tree()):  # a script's or notebook's own code lives only here
         return 0
     if isinstance(world, ExternalSettings):  # even one worker shields the run from its crashes
-        return min(limits.cores(), plan.teams * plan.episodes)
+        return min(cores(), plan.teams * plan.episodes)
     jobs = plan.teams * -(-plan.episodes // world.batch_episodes(config.spec))
-    return workers if (workers := min(limits.cores(), jobs)) > 1 else 0
+    return workers if (workers := min(cores(), jobs)) > 1 else 0
 
 
 @contextmanager
