@@ -15,9 +15,9 @@ from mahrl.runs.launch import open_executor
 
 SECONDS, ROUNDS = 3.0, 5
 SIZES = {"population": 40, "episodes": 10, "hidden": [32, 32]}
-# Both levels at full size: a selector for each agent, which sees the whole observation.
-HIERARCHICAL = {"id": "hierarchical", "population_per": "agent", "rematches": 0}
-HIERARCHICAL |= {"selector.pooled": False, "skills.hidden": [32, 32]}
+# A selector for each agent, which sees the whole observation, over 32x32 skills.
+FULL_SIZE = {"id": "hierarchical", "population_per": "agent", "rematches": 0}
+FULL_SIZE |= {"selector.pooled": False, "skills.hidden": [32, 32]}
 
 
 def config(**method: object) -> dict[str, object]:
@@ -51,7 +51,8 @@ def main() -> None:
         "JaxMARL rollouts, trimmed": lambda: jaxmarl("trimmed"),
         "whole `ccea` generations": lambda: training_rate(config(id="ccea"), []),
         "`ccea` rollouts": lambda: rollouts(id="ccea"),
-        "`hierarchical` rollouts": lambda: rollouts(**HIERARCHICAL),
+        "`hierarchical` rollouts": lambda: rollouts(id="hierarchical"),
+        "the same, both levels at full size": lambda: rollouts(**FULL_SIZE),
     }
     # Taking turns spreads the machine's slow spells over all of them.
     rounds = [[work() for work in works.values()] for _ in range(ROUNDS)]

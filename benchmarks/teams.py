@@ -16,14 +16,14 @@ from mahrl.config.sources import override_layer, read_layers
 from mahrl.jobs import Job
 from mahrl.rollout.lockstep import roll_out
 
-ROUNDS, BATCHES = 3, 3
+ROUNDS, BATCHES = 3, 2
 # A minibatch of 4,000 frames is 12,000 rows of the one shared learner.
-MAPPO = "envs=400", "steps=100", "epochs=4", "batch=12000", "hidden=[64,64]", "dense_rewards={}"
+MAPPO = "epochs=4", "batch=12000", "hidden=[64,64]", "dense_rewards={}"
 
 
 def mappo() -> None:
-    def ours() -> float:
-        keys = [f"method.{each}" for each in MAPPO]
+    def ours(envs: int) -> float:
+        keys = [f"method.{each}" for each in (*MAPPO, f"envs={envs}", f"steps={40_000 // envs}")]
         keys += ["budget={frames: null, generations: 12}", "validation.every=1e9", "test.every=1e9"]
         # Four sectors of three channels: 12 inputs, as near as the rover comes to VMAS's 14.
         keys += ["domain.pois.B={count: 1, coupling: {uav: 1}}"]
@@ -32,11 +32,12 @@ def mappo() -> None:
     def theirs(envs: int) -> float:
         return run_peer("benchmarl", "benchmarl_mappo.py", envs, BATCHES)["rate"]
 
-    works = {"BenchMARL, 400 envs": lambda: theirs(400), "mahrl, 400 envs": ours}
-    rounds = [[work() for work in works.values()] for _ in range(ROUNDS)]
-    rates = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    rows = [[k, f"{v:,.0f}", f"{v / rates[0]:.1f}"] for k, v in zip(works, rates, strict=True)]
-    print_table(["MAPPO", "frames/s", "x"], rows)
+    rows = []
+    for envs in (400, 4000):
+        rounds = [(theirs(envs), ours(envs)) for _ in range(ROUNDS)]
+        slow, fast = map(statistics.median, zip(*rounds, strict=True))
+        rows.append([f"{envs:,}", f"{slow:,.0f}", f"{fast:,.0f}", f"{fast / slow:.1f}"])
+    print_table(["envs", "BenchMARL, frames/s", "mahrl, frames/s", "x"], rows)
 
 
 def rollout_seconds(source: object, overrides: list[str], team: dict | None = None) -> float:

@@ -147,7 +147,7 @@ def test_a_skill_mask_is_obeyed_and_metrics_are_logged():
 
 
 def test_a_function_adds_skills_to_an_unchanged_env():
-    method = {"id": "hierarchical", "population": 4, "episodes": 1, "skills.first_updates": 2}
+    method = {"id": "hierarchical", "population": 4, "episodes": 1, "skills.first_frames": 9e4}
     method["skills.rewards"] = f"{ROOT}/tests/toys.py:pendulum_skills"
     config = TINY | {"domain": {"id": "gymnasium:Pendulum-v1"}, "method": method}
     run = mahrl.train(config, ["workers=1"], quiet=True)
@@ -263,7 +263,7 @@ def test_check_reports_a_sound_domain_and_fails_an_unsound_one():
     lines = "\n".join(mahrl.check("rover", ["steps=5"]))
     assert "2 x uav: observes Box(12), acts in Box(2)" in lines
     assert (
-        "methods: hierarchical, ccea, ppo, a2c, a3c, ddpg, td3, sac, d4pg, random, scripted"
+        "methods: hierarchical, ccea, merl, mappo, matd3, maddpg, ppo, a2c, a3c, ddpg, td3,"
         in lines
     )
     status, out, err = command("check", "toys:Pair", "fault=unseeded")

@@ -114,8 +114,8 @@ class SkillLearners(Optimizer):
     def tell(self, result: Result) -> None:
         transitions = result.transitions
         for number, replay in enumerate([] if self.frozen else self.replays):
-            rows = transitions["acted"] & (self._sets.of_agent == number)
-            replay.add({name: transitions[name][rows] for name in REPLAYED})
+            rows = np.flatnonzero(transitions["acted"] & (self._sets.of_agent == number))
+            replay.add({name: _rows(transitions[name], rows) for name in REPLAYED})
         self._frames += result.frames
         self._use = self._measure_use(transitions)
 
@@ -219,3 +219,8 @@ class SkillLearners(Optimizer):
         self.stack.load(state["descents"])
         for replay, saved in zip(self.replays, state["replays"], strict=True):
             replay.load(saved)
+
+
+def _rows(column: Array, rows: Ints) -> Array:
+    """From [frames, agents, ...], counting through both axes. A mask would be slower."""
+    return column.reshape(-1, *column.shape[2:]).take(rows, axis=0)

@@ -1,6 +1,7 @@
 """Each agent's selector picks an option, and that option's network gives the action."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mahrl.networks.routed import Routed, Running, cross
 from mahrl.policies import acting
 from mahrl.policies.base import Policy
 from mahrl.policies.inputs import Inputs
-from mahrl.policies.options import Options
+from mahrl.policies.options import NOTHING, Options
 from mahrl.policies.view import View
 from mahrl.scene import Scene
 from mahrl.spec import Spec
@@ -52,6 +53,7 @@ class HierarchicalPolicy(Policy):
         super().__init__(spec)
         self.options, self._upper, self._lower = options, upper, lower
         self._recalled = upper.network.memory_size if upper.network else 0
+        self._remaining = lru_cache(4096)(lambda time: upper.inputs.remaining(np.array([[time]])))
         self.memory_size = self._recalled + upper.memory_size
         first_input = np.tile(options.first_input, len(lower.sets))
         self._first_input = 0 * first_input if lower.focused else first_input
@@ -74,6 +76,10 @@ class HierarchicalPolicy(Policy):
             members, groups = parameters["members"], upper.groups.of_agent
             self._selectors = Running(upper.network, members, shape[0] // len(members), groups)
         self._scores = np.zeros((*shape, len(self.options)), np.float32)
+        self._inputs = np.zeros((*shape, upper.inputs.size), np.float32)
+        self._strongest = np.zeros(
+            (*shape, self.spec.pooled_size * self.spec.has_readings), np.float32
+        )
         self._chosen, self._epsilon = np.full(shape, -1), None
         if "epsilon" in parameters:
             guests = parameters["guest"].repeat(each_team) if "guest" in parameters else 1
@@ -103,12 +109,15 @@ class HierarchicalPolicy(Policy):
 
     def _select(self, scene: Scene, live: Ints) -> None:
         upper, options, self._scene, self._live = self._upper, self.options, scene, live
-        readings = self.spec.has_readings
-        signs = options.strongest(scene.observations, live) if readings else scene.skill_mask
-        seen = signs if upper.pooled else scene.observations
+        appended = self._remaining(scene.times.item(live[0]))
+        signs = options.shown(scene.observations, upper.pooled, appended, live, self._inputs)
+        if not self.spec.has_readings:
+            signs = scene.skill_mask
+        elif not upper.pooled:
+            signs = options.shown(scene.observations, True, NOTHING, live, self._strongest)
         view = View(
             options.names,
-            upper.inputs(seen, scene.times[:, None, None], None),
+            self._inputs,
             self.memory[..., self._recalled :],
             self._chosen,
             scene.times,
@@ -156,8 +165,10 @@ class HierarchicalPolicy(Policy):
 
     def selector_inputs(self, observations: Floats, times: Ints) -> Floats:
         """[frames, agents, *] `View.inputs` for recorded observations, and times [frames]."""
-        seen = self.options.strongest(observations) if self._upper.pooled else observations
-        return self._upper.inputs(seen, times[:, None, None], None)
+        upper, rows = self._upper, np.arange(len(times))
+        inputs = np.empty((*observations.shape[:2], upper.inputs.size), np.float32)
+        appended = upper.inputs.remaining(times[:, None])
+        return self.options.shown(observations, upper.pooled, appended, rows, inputs)
 
     def behaviour(self, genomes: Floats, transitions: Table, agent: int) -> Floats:
         """[genomes, frames, options] 1 for the option that each genome would pick, else 0.

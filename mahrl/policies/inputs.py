@@ -39,8 +39,15 @@ class Inputs:
         if self.horizon is None:
             return observations
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)
-        inputs[..., :-1], inputs[..., -1:] = observations, np.maximum(1 - times / self.horizon, 0)
+        inputs[..., :-1], inputs[..., -1:] = observations, self.remaining(times)
         return inputs
+
+    def remaining(self, times: Array) -> Floats:
+        """[..., 1] from times [..., 1], or with no horizon, [..., 0]."""
+        if self.horizon is None:
+            return np.empty((*times.shape[:-1], 0), np.float32)
+        shares: Floats = np.maximum(1 - times / self.horizon, 0, dtype=np.float32)
+        return shares
 
 
 class InputSettings(Settings):

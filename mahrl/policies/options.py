@@ -8,6 +8,7 @@ from mahrl.jobs import Result
 from mahrl.spec import Spec
 
 COMPASS = {"east": (1, 0), "north": (0, 1), "west": (-1, 0), "south": (0, -1)}
+NOTHING = np.zeros((0, 0), np.float32)  # to append
 
 
 class Options:
@@ -25,13 +26,21 @@ class Options:
     def __len__(self) -> int:
         return len(self.names)
 
-    def strongest(self, observations: Floats, live: Ints | None = None) -> Floats:
-        """Each channel's highest reading, then any values that follow the channels."""
-        spec = self._spec
-        pooled = np.zeros((*observations.shape[:2], spec.pooled_size), np.float32)
-        live = np.arange(len(pooled)) if live is None else live
-        _pool(observations, len(spec.channels), spec.skill_inputs, live, pooled)
-        return pooled
+    def shown(
+        self, observations: Floats, pooled: bool, appended: Floats, live: Ints, inputs: Floats
+    ) -> Floats:
+        """Fill `inputs` with observations and then `appended` [rows or 1, *]; return it.
+
+        If `pooled`, each channel is cut down to its highest reading.
+        """
+        channels = len(self._spec.channels) if pooled else 0
+        _pool(observations, channels, self._spec.skill_inputs, appended, live, inputs)
+        return inputs
+
+    def strongest(self, observations: Floats) -> Floats:
+        rows, agents, _ = observations.shape
+        pooled = np.empty((rows, agents, self._spec.pooled_size), np.float32)
+        return self.shown(observations, True, NOTHING, np.arange(rows), pooled)
 
     def available(self, observations: Floats, skill_mask: Floats) -> Flags:
         signs = self.strongest(observations) if self._spec.has_readings else skill_mask
@@ -57,7 +66,7 @@ class Options:
     ) -> None:
         """Fill `chosen` with the best-scoring option that is available, or with -1.
 
-        `signs` are the strongest readings, or in a domain with none, its skill mask.
+        `signs` start with the strongest readings, or in a domain with none, are its skill mask.
         """
         _choose(scores, signs, self._sign_of, active, live, chosen)
 
@@ -67,9 +76,12 @@ class Options:
 
 
 @kernel
-def _pool(observations: Floats, channels: int, width: int, live: Ints, pooled: Floats) -> None:
-    agents, size, u = observations.shape[1], observations.shape[2], np.uint64
-    source, target, kept = observations.reshape(-1), pooled.reshape(-1), pooled.shape[2]
+def _pool(
+    observations: Floats, channels: int, width: int, appended: Floats, live: Ints, inputs: Floats
+) -> None:
+    (_, agents, size), kept, u = observations.shape, inputs.shape[2], np.uint64
+    source, target = observations.reshape(-1), inputs.reshape(-1)
+    rest = size - channels * width
     for episode in live:
         for row in range(episode * agents, (episode + 1) * agents):
             for channel in range(channels):
@@ -78,8 +90,12 @@ def _pool(observations: Floats, channels: int, width: int, live: Ints, pooled: F
                 else:
                     highest = _highest(source, row * size + channel * width, width)
                 target[u(row * kept + channel)] = highest
-            for i in range(kept - channels):
-                target[row * kept + channels + i] = source[row * size + channels * width + i]
+            for i in range(rest):
+                target[u(row * kept + channels + i)] = source[u((row + 1) * size - rest + i)]
+            for i in range(appended.shape[1]):
+                target[u(row * kept + channels + rest + i)] = appended[
+                    min(episode, len(appended) - 1), i
+                ]
 
 
 @subkernel

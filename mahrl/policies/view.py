@@ -8,7 +8,10 @@ from mahrl.arrays import Doubles, Floats, Ints
 
 @dataclass
 class View:
-    """Arrays are [episodes, agents, *]. Rows of episodes that have ended hold anything."""
+    """Arrays are [episodes, agents, *]. Only `memory` may be written to.
+
+    Rows of episodes that have ended hold anything.
+    """
 
     options: list[str]  # their names, in the order of the scores
     inputs: Floats  # the observation, pooled or not, and perhaps the time left
