@@ -190,8 +190,8 @@ class PPO(A2C):
         for _ in range(settings.epochs):
             if count > 1:
                 shuffled = self.context.rng.permutation(units) + units * np.arange(length)[:, None]
-                batches = [
-                    _standardised(*self._some(steps, targets, part.ravel(), rows // width))
+                batches = [  # sorted, rows are quicker to gather
+                    _standardised(*self._some(steps, targets, np.sort(part).ravel(), rows // width))
                     for part in np.array_split(shuffled, count, axis=1)
                 ]
             for batch in batches:
