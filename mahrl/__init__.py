@@ -8,22 +8,33 @@ from mahrl.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
     from mahrl.api import check, evaluate, load, make, resume, train
+    from mahrl.reports.page import report
     from mahrl.runs.folder import Run
     from mahrl.runs.team import Team
+    from mahrl.studies.ablation import ablate
+    from mahrl.studies.folder import Study
 
 __all__ = [
     "InputError",
     "Interrupted",
     "Run",
     "RunError",
+    "Study",
     "Team",
+    "ablate",
     "check",
     "evaluate",
     "load",
     "make",
+    "report",
     "resume",
     "train",
 ]
+_HOMES = {
+    "Study": "mahrl.studies.folder",
+    "ablate": "mahrl.studies.ablation",
+    "report": "mahrl.reports.page",
+}
 
 # In a checkout this folder hides the installed package, which alone holds the mapped folders.
 __path__ = pkgutil.extend_path(__path__, __name__)
@@ -33,7 +44,7 @@ def __getattr__(name: str) -> Any:
     """Import the interface on first use, so that `mahrl --help` and workers start quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'mahrl' has no attribute {name!r}")
-    return getattr(importlib.import_module("mahrl.api"), name)
+    return getattr(importlib.import_module(_HOMES.get(name, "mahrl.api")), name)
 
 
 def __dir__() -> list[str]:

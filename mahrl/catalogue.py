@@ -16,8 +16,9 @@ def catalogue() -> dict[str, dict[str, str]]:
         "pettingzoo:NAME": "Any PettingZoo environment.",
         "my_file.py:factory": "Your own; also my.module:factory.",
     }
-    groups["configs"] = {
-        name: file.read_text("utf-8").splitlines()[0].removeprefix("# ")
-        for name, file in shipped().items()
-    }
+    for group, files in {"configs": shipped(), "studies": shipped("studies")}.items():
+        groups[group] = {
+            name: file.read_text("utf-8").splitlines()[0].removeprefix("# ")
+            for name, file in files.items()
+        }
     return groups

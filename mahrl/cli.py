@@ -135,6 +135,48 @@ def evaluate(
 
 @app.command()
 @_exit_status()
+def ablate(
+    study: Annotated[str, typer.Argument(help="A YAML file, or a shipped study's name.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The study's folder.")],
+    overrides: Overrides = None,
+    jobs: Annotated[int | None, typer.Option(help="Cells at once; by default, one a core.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Take every Nth cell.")] = None,
+    look: Annotated[
+        bool, typer.Option("--dry-run", "--status", help="Only check the cells and list them.")
+    ] = False,
+    redo_changed: Annotated[
+        bool, typer.Option("--redo-changed", help="Set aside cells whose config has changed.")
+    ] = False,
+    trust: Trust = False,
+    accept_changes: AcceptChanges = False,
+) -> None:
+    """Run a study's unfinished cells."""
+    from mahrl.studies.ablation import in_shard, survey
+
+    if look:
+        print(*survey(study, out, overrides or (), shard), sep="\n")
+        return
+    flags = {"redo_changed": redo_changed, "trust": trust, "accept_changes": accept_changes}
+    folder = mahrl.ablate(study, out, overrides or (), jobs=jobs, shard=shard, **flags)
+    if failed := sum(row["status"] == "failed" for row in in_shard(folder.results, shard)):
+        raise mahrl.RunError(f"{failed} of the cells failed; each one's failure.txt says why")
+
+
+@app.command()
+@_exit_status()
+def report(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A study's folder, or a run's.")],
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Another place to write.")] = None,
+    solved: Annotated[
+        float | None, typer.Option(help="The success that solves the task (0.9), or else return.")
+    ] = None,
+) -> None:
+    """Write report.html, with figures and tables for a paper beside it."""
+    print(mahrl.report(folder, out, solved=solved))
+
+
+@app.command()
+@_exit_status()
 def check(
     domain: Annotated[str, typer.Argument(help="A domain's id, such as my_file.py:factory.")],
     overrides: Overrides = None,
@@ -147,7 +189,7 @@ def check(
 
 @app.command("list")
 def list_everything(as_json: AsJson = False) -> None:
-    """List the domains, methods and shipped configs."""
+    """List the domains, methods, parts, and shipped configs and studies."""
     from mahrl.catalogue import catalogue
 
     groups = catalogue()

@@ -1,17 +1,42 @@
-"""What this machine allows."""
+"""What this machine allows, and the starting of processes on it."""
 
 import contextlib
+import ctypes
+import functools
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+_PR_SET_PDEATHSIG = 1
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+_share: int | None = None
+
 
 def cores() -> int:
-    """The cores that this process may use, which under Slurm is its allocation."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use: by its affinity, its container's quota and Slurm."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    slurm = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return min(filter(None, (allowed, _quota(), slurm.isdecimal() and int(slurm), _share)))
+
+
+def use_at_most(count: int) -> None:
+    """For a process that shares the cores with its siblings."""
+    global _share
+    _share = count
+
+
+@functools.cache
+def _quota() -> int | None:
+    with contextlib.suppress(OSError, ValueError):  # no container, or "max"
+        time, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return max(time // period, 1)
+    return None
 
 
 def memory_limit() -> int:
@@ -19,3 +44,20 @@ def memory_limit() -> int:
     with contextlib.suppress(OSError, ValueError):  # no container, or "max"
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return total
+
+
+def start_module(module: object, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+    """A fresh interpreter: fork is unsafe after OpenMP, and spawn would rerun the user's script."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", *map(str, (module, *arguments))],
+        env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        start_new_session=True,  # Ctrl-C is for the main process to handle
+        **options,
+    )
+
+
+def die_with(parent: int) -> bool:
+    """Have Linux kill this process when its parent dies. Returns False if it already has."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    return os.getppid() == parent

@@ -87,6 +87,7 @@ class Part(Settings):
     """A section whose `id` picks its class: a built-in one, or a user's."""
 
     KIND: ClassVar[str]  # its heading in the registry
+    IDLES: ClassVar[tuple[str, ...]] = ()  # keys of the section around it that it leaves unused
 
     id: str
 

@@ -116,7 +116,7 @@ class Coevolution(Optimizer):
         if self._promise:
             scores[:, 1] += FAINT * self._promise(result).reshape(len(scores), -1).sum(axis=1)
         earned = scores[:, None].repeat(len(each), axis=1)
-        by_return = isinstance(self._settings.credit, TeamReturn)
+        by_return = type(self._settings.credit) is TeamReturn
         if not by_return:
             earned[..., 0] = self._credit(result)
         lineage = populations.score(self._fitness(earned))

@@ -1,5 +1,6 @@
 """Credit: what an episode is worth to each agent that played it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -16,7 +17,7 @@ from mahrl.spec import Spec
 Assign = Callable[[Result], Doubles]
 
 
-class Credit(Part):
+class Credit(Part, ABC):
     KIND = "credit"
     READS_TRANSITIONS: ClassVar[bool] = False  # if true, every episode is recorded
 
@@ -24,12 +25,12 @@ class Credit(Part):
         """A number asks for `Result.counterfactuals`, with up to so many copies of each agent."""
         return None
 
+    @abstractmethod
     def assign(self, result: Result) -> Doubles:
         """[episodes, agents], or [episodes, 1] if all agents get the same."""
-        return result.returns[:, None]
 
     def start(self, spec: Spec, context: Context) -> tuple[Assign, dict[str, Optimizer]]:
-        """For a rule that learns: its own `assign`, and the optimizers that hold its state."""
+        """For a rule that learns: what to call in place of `assign`, and its optimizers."""
         return self.assign, {}
 
     def check_fit(self, spec: Spec) -> None:
@@ -44,6 +45,9 @@ class Credit(Part):
 
 class TeamReturn(Credit):
     """G: every agent gets the team's return."""
+
+    def assign(self, result: Result) -> Doubles:
+        return result.returns[:, None]
 
 
 class Difference(Credit):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, SerializeAsAny, model_validator
 
+from mahrl import registry
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.networks.base import Network
@@ -74,6 +75,10 @@ class CoevolutionSettings(NetworkSettings):
             culprit = "selection.anchors" if self.selection.anchors else "selection.elites"
             reason = f"{kept} elites and anchors leave no offspring in a population of"
             raise SettingError(culprit, f"{reason} {self.population}")
+        if self.evals == 1 and self.formation.id in registry.CATALOGUE["formation"]:
+            self.refuse_unused(["fitness"], "has no use unless method.evals is above 1")
+        if 0 < self.rematches * self.episodes < 1:
+            self.refuse_unused(["rematches"], f"is less than one of the {self.episodes} episodes")
         if isinstance(self.formation, WithTheFamous) and not self.selection.hall_of_fame:
             raise SettingError("selection.hall_of_fame", "must be above 0 for this formation")
         return self

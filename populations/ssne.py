@@ -1,5 +1,6 @@
 """A stack of populations under SSNE: their genomes, and the record of each genome's line."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +123,9 @@ class Populations:
         populations, count, _ = copies.shape
         apart = copies.reshape(populations, count, -1, self._network.size).swapaxes(1, 2)
         families = np.ascontiguousarray(apart).reshape(-1, count, self._network.size)
-        self._variation.vary(families, self._network, self._context)
+        vary: Callable[..., object] = self._variation.vary
+        if vary(families, self._network, self._context) is not None:
+            raise RunError(f"variation {self._variation.id} should change its genomes in place")
         if not np.isfinite(families).all():
             raise RunError(f"variation {self._variation.id} gave a non-finite weight")
         return families.reshape(apart.shape).swapaxes(1, 2).reshape(copies.shape)

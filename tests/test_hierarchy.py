@@ -22,7 +22,7 @@ def first_generation(*overrides):
     parts = config.method.optimizers(config.spec, Context(np.random.default_rng(0)))
     parameters = {k: v for each in parts.values() for k, v in each.ask().items()}
     job = config.plan().job(parameters, 1, Clock())
-    return parts, roll_out(job, config.method.policy(config.spec), config.domain.build())
+    return parts, roll_out(job, config.method.policy(config.spec), config.worlds["train"].build())
 
 
 def test_pooling_focusing_and_availability_worked_out_on_paper():
@@ -193,7 +193,7 @@ def test_a_run_gives_its_populations_fitness_and_lineage():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (["selector=dqn", "credit=D"], "credit: has no use, as dqn selectors do not evolve"),
+        (["selector=dqn", "credit=D"], "credit: has no use with dqn selectors"),
         (["selector=random", "hidden=[4]"], "hidden: has no use"),
         (["selector.sync_period=3"], "selector.sync_period: unknown key"),
         (["selector=evolvd"], "selector.id: unknown selector 'evolvd'; did you mean 'evolved'"),
@@ -202,6 +202,11 @@ def test_a_run_gives_its_populations_fitness_and_lineage():
         (["skills.stand_ins={a: b}"], "stand_ins: has no use without method.skills.source"),
         (["formation=hall_of_fame", "selection.hall_of_fame=0"], "must be above 0"),
         (["formation=champions"], "formation: has no use with a single population"),
+        (["credit=D", "selector=random"], "credit: has no use with random selectors"),
+        (["fitness=min"], "fitness: has no use unless method.evals is above 1"),
+        (["rematches=0.1"], "rematches: is less than one of the 6 episodes"),
+        (["selector=dqn", "skills.recorded_episodes=2"], "DQN records them all"),
+        (["id=a3c", "critic_reads=state"], "critic_reads: unknown key"),
         (["id=mappo", "dense_rewards={go_to_a: 1}"], "go_to_a: unknown skill; did you mean"),
     ],
 )
@@ -219,6 +224,18 @@ def test_a_parts_keys_may_come_before_its_id_and_shared_ones_survive_a_change(ca
     assert caplog.messages == [
         "method.selector.id is now evolved, which drops method.selector.rate"
     ]
+
+
+def test_a_selector_that_does_not_evolve_drops_inherited_keys_of_evolution(caplog):
+    assert configure("rover_2uav_reference", "method.selector=dqn").method.hidden == (256, 256)
+    assert "drops method.rematches, method.fitness, method.selection" in caplog.text
+
+
+def test_an_agent_that_joins_during_a_hold_chooses_at_once():
+    domain = "domain={id: 'toys:Crowd', skills: true, actions: [box, box, box]}"
+    steps = first_generation(domain, "method.selector={id: random, hold: 10}")[1].transitions
+    assert (steps["option"][steps["acted"]] >= 0).all()
+    assert (np.diff(steps["option"][:, 0])[steps["next_times"][1:] > 1] == 0).all()
 
 
 def test_the_ladders_configs_differ_only_in_world_and_budget():

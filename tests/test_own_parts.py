@@ -8,11 +8,14 @@ import pytest
 from support import ROOT, SMALL, command, configure, outcome, train_small
 
 import mahrl
+from mahrl.runs import files
 
 OWN, MEMORY = ROOT / "examples/own_parts.py", ROOT / "examples/memory_selector.py"
 BROKEN = """
 import numpy as np
-from mahrl.methods.selectors import Evolved, Selector
+from mahrl.methods.selectors import Both, Evolved, Selector
+from mahrl.networks.dense import Dense
+from mahrl.networks.settings import Architecture
 from mahrl.populations.credit import Credit
 from mahrl.populations.formation import Formation
 from mahrl.populations.variation import Variation
@@ -28,6 +31,23 @@ class Poison(Variation):
     def vary(self, genomes, network, context): genomes[:] = np.nan
 class Narrow(Evolved):
     def scores(self, view): return view.network(view.inputs[..., :1])
+class Headless(Architecture):
+    def build(self, inputs, hidden, outputs): return Dense((inputs, *hidden))
+class Absent(Architecture):
+    def build(self, inputs, hidden, outputs): pass
+class Misspelt(Credit):
+    def asign(self, result): pass
+class Returning(Variation):
+    def vary(self, genomes, network, context): return genomes + 1
+class Recalling(Both):
+    def memory_size(self, inputs, options): return 1
+class Silent(Selector):
+    def scores(self, view): pass
+class Twice(Evolved):
+    def scores(self, view):
+        first = view.network(view.inputs)
+        view.network(0 * view.inputs)
+        return first
 class Short(Selector):
     def scores(self, view): return np.zeros(3)
 """
@@ -100,6 +120,20 @@ def test_a_moved_run_loads_its_own_copy_and_only_on_trust_for_another_user(monke
     assert len(mahrl.Run("b").populations["uav_0"]) == 12
 
 
+def test_a_second_call_of_the_network_spoils_no_earlier_result(small_run):
+    Path("broken.py").write_text(BROKEN)
+    assert outcome(train_small("method.selector=broken.py:Twice")) == outcome(small_run)
+
+
+def test_a_teams_file_cannot_name_code_even_in_a_run_of_ones_own():
+    run = train_small(f"method.variation={OWN}:Gaussian", "budget.generations=1")
+    Path("planted.py").write_text("raise SystemExit")
+    state = files.read_state(run.kept_team_file, "team")
+    state["method"] |= {"variation": "ssne", "selector": "planted.py:Selector"}
+    files.write_state(run.kept_team_file, "team", state)
+    assert mahrl.load(run.path).method.selector.id == "evolved"
+
+
 def test_a_part_may_be_an_entry_point(monkeypatch):
     Path("kit-1.0.dist-info").mkdir()
     Path("kit-1.0.dist-info/METADATA").write_text("Name: kit\nVersion: 1.0\n")
@@ -120,6 +154,10 @@ def test_a_part_may_be_an_entry_point(monkeypatch):
         (f"id={OWN}:Climber", "should be a subclass of mahrl.methods.base.Method"),
         (f"selector={OWN}:Ranked", "selector.order: is required"),
         ("formation=broken.py:Unfinished", "must define form"),
+        ("credit=broken.py:Misspelt", "must define assign"),
+        ("network=broken.py:Headless", "method.network: its last part has 8 outputs"),
+        ("network=broken.py:Absent", "method.network: build gave a NoneType"),
+        ("selector=broken.py:Recalling", "DQN learns from view.inputs alone"),
         ("network=absent.py:Net", "network.id: there is no file"),
     ],
 )
@@ -137,6 +175,8 @@ def test_a_plugins_keys_and_class_are_checked(override, message):
         ("credit=broken.py:Flat", r"Flat should give finite numbers of shape \(\d+, 3\)"),
         ("variation=broken.py:Poison", "Poison gave a non-finite weight"),
         ("selector=broken.py:Narrow", r"takes inputs of shape \(\d+, 3, 3\), not \(\d+, 3, 1\)"),
+        ("variation=broken.py:Returning", "Returning should change its genomes in place"),
+        ("selector=broken.py:Silent", "selector gave a NoneType"),
         ("selector=broken.py:Short", r"selector gave a ndarray of shape \(3,\)"),
     ],
 )

@@ -81,6 +81,10 @@ def test_dense_rewards_are_weighed_with_the_domains_own():
     assert steps["rewards"].any()
 
 
+def test_dense_rewards_given_whole_replace_the_inherited_ones():
+    assert configure("rover_loose_mappo", "method.dense_rewards={}").method.dense_rewards == {}
+
+
 def test_merl_owes_its_speed_to_migration():
     def score(period):
         keys = ["workers=0", "budget.frames=3e5", f"method.sync_period={period}"]

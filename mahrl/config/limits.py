@@ -28,7 +28,8 @@ def check_budget(config: Config) -> None:
                 raise SettingError(name, reason)
 
 
-def check_memory(config: Config, training: bool) -> None:
+def memory_needs(config: Config, training: bool) -> dict[str, int]:
+    """About how many bytes, under the keys that set each part's size."""
     spec, plan, test = config.spec, config.plan(), config.test
     episode = 64 + 48 * len(spec.agents)  # its seeds and scores
     needs = {
@@ -45,6 +46,11 @@ def check_memory(config: Config, training: bool) -> None:
             "test.interval_episodes": test.interval_episodes * episode,
             plan.KEYS: plan.teams * plan.episodes * episode + 4 * recorded * spec.frame_bytes,
         }
+    return needs
+
+
+def check_memory(config: Config, training: bool) -> None:
+    needs = memory_needs(config, training)
     total, limit = sum(needs.values()), memory_limit()
     if total > limit:
         raise SettingError(

@@ -30,13 +30,14 @@ class Merged:
         self.tree: dict[str, Any] = {}
         files = [layer.source for layer in layers if layer.source != OVERRIDE]
         self._origins: dict[Path, str] = {(): files[-1]}
+        self._set_here = set[Path]()  # by the present layer
         self.classes: dict[Path, type[Part]] = {}  # of the parts that the layers have named
         # A layer that comes before any id is meant for the first id given.
         for section in _SECTIONS:
             ids = (self._id_in(each, (section,), section) for each in layers)
             self._switch(self.tree, (section,), section, next(filter(None, ids), None))
         for layer in layers:
-            self._layer, self._source, self._set_here = layer, layer.source, set[Path]()
+            self._layer, self._source, self._set_here = layer, layer.source, set()
             for section in _SECTIONS:
                 name = self._id_in(layer, (section,), section)
                 self._switch(self.tree, (section,), section, name)
@@ -77,6 +78,11 @@ class Merged:
         carried = new.CARRIED & self.classes.get(path, new).CARRIED
         kept = node[path[-1]] = {"id": name} | {key: old[key] for key in old if key in carried}
         dropped = [f"{where}.{key}" for key in old if key not in kept and old[key] is not None]
+        for key in new.IDLES:
+            beside = (*path[:-1], key)
+            if key in node and not any(each[: len(beside)] == beside for each in self._set_here):
+                dropped.append(".".join(beside))
+                del node[key]
         if kind == "domain" and self.tree.get("test", {}).pop("domain", None):
             dropped.append("test.domain")
         if dropped:
@@ -104,6 +110,7 @@ class Merged:
         below: Shape
         if field and is_part(field.annotation):
             below = self._part(node, path, field, field.annotation.KIND)
+            self._set_here.add((*path, ""))
             value = value if rest or isinstance(value, Mapping) else {}  # an id alone, or nothing
         elif field:
             below = shape_of(field.annotation)

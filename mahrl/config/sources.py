@@ -39,17 +39,19 @@ class Layer:
         return self.relocated(lambda path: str((folder / Path(path).expanduser()).resolve()))
 
 
-def shipped() -> dict[str, Traversable]:
-    files = sorted(resources.files("mahrl.configs").iterdir(), key=lambda file: file.name)
+def shipped(*folder: str) -> dict[str, Traversable]:
+    """The configs by name, or those in a folder beside them."""
+    found = resources.files(".".join(["mahrl.configs", *folder])).iterdir()
+    files = sorted(found, key=lambda file: file.name)
     return {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
 
 
-def read_layers(source: Source) -> list[Layer]:
-    """The config's own layer, after those that it extends."""
+def read_layers(source: Source, folder: Path = Path(), asker: str = "") -> list[Layer]:
+    """The config's own layer, after those that it extends. A path starts from `folder`."""
     if isinstance(source, Mapping):
         yaml_text.check_size(dict(source), "config")
         return _with_bases("config", dict(source), Path(), ())
-    return _file_layers(_locate(os.fspath(source), Path(), "", ()), ())
+    return _file_layers(locate(os.fspath(source), folder, asker, shipped(), "config"), ())
 
 
 def override_layer(overrides: Iterable[str]) -> Layer:
@@ -62,15 +64,23 @@ def override_layer(overrides: Iterable[str]) -> Layer:
     return Layer(OVERRIDE, tuple(entries)).anchored(Path())
 
 
-def _locate(name: str, folder: Path, asker: str, chain: tuple[str, ...]) -> Traversable:
-    path, names = folder / Path(name).expanduser(), shipped()
+def locate(
+    name: str,
+    folder: Path,
+    asker: str,
+    names: dict[str, Traversable],
+    noun: str,
+    chain: tuple[str, ...] = (),
+) -> Traversable:
+    """A file, or else one of the shipped `names`. No file in `chain` is suggested."""
+    path = folder / Path(name).expanduser()
     if path.exists() and not path.is_dir():
         return path
     if known := names.get(name.lower().removesuffix(".yaml")):
         return known
     beside = [str(file) for file in path.parent.glob("*.y*ml") if str(file) not in chain]
     hint = suggest(name, [*beside, *names])
-    raise InputError(f"{asker}{name!r} is neither a file nor a shipped config; {hint}")
+    raise InputError(f"{asker}{name!r} is neither a file nor a shipped {noun}; {hint}")
 
 
 def _file_layers(file: Traversable, chain: tuple[str, ...]) -> list[Layer]:
@@ -95,5 +105,5 @@ def _with_bases(
         return [layer]
     if len(bases) > 1 or not isinstance(bases[0], str | os.PathLike):
         raise InputError(f"{source}: extends: should be one shipped name or path")
-    base = _locate(os.fspath(bases[0]), folder, f"{source}: extends: ", chain)
+    base = locate(os.fspath(bases[0]), folder, f"{source}: extends: ", shipped(), "config", chain)
     return [*_file_layers(base, chain), layer]

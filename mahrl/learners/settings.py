@@ -13,6 +13,7 @@ from mahrl.networks.settings import NetworkSettings
 from mahrl.policies.inputs import InputSettings
 from mahrl.schedule import Chance, Rate, Schedule
 from mahrl.schema import (
+    REPLACED,
     Amount,
     Count,
     Number,
@@ -35,7 +36,7 @@ class DiscountSettings(Settings):
 
 
 class RewardSettings(Settings):
-    dense_rewards: dict[str, Number] = key(
+    dense_rewards: Annotated[dict[str, Number], REPLACED] = key(
         {}, "Skill rewards added to each agent's own, with their weights: `{go_to_A: 0.1}`."
     )
     reward_weight: Amount = key(1.0, "The weight of the domain's own reward beside them.")

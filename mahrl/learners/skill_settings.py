@@ -1,7 +1,7 @@
 """The keys of the skills."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -9,7 +9,18 @@ from mahrl.errors import SettingError, suggest
 from mahrl.learners.settings import BatchSettings, DDPGSettings, SACSettings, TD3Settings
 from mahrl.networks.dense import Dense
 from mahrl.schedule import Rate
-from mahrl.schema import Amount, Count, Positive, Settings, Share, Whole, Widths, changed, key
+from mahrl.schema import (
+    REPLACED,
+    Amount,
+    Count,
+    Positive,
+    Settings,
+    Share,
+    Whole,
+    Widths,
+    changed,
+    key,
+)
 from mahrl.spec import Spec
 
 _LEARNERS: dict[str, type[Settings]] = {
@@ -44,7 +55,7 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
         None, "The frame from which skills no longer learn or explore."
     )
     source: str | None = key(None, "Another run's folder: start from its skills of the same names.")
-    stand_ins: dict[str, str] = key(
+    stand_ins: Annotated[dict[str, str], REPLACED] = key(
         {}, "For a skill that `source` lacks, the one to copy, such as `{go_to_C: go_to_A}`."
     )
     reward_scale: Positive = key(1.0, "Skill rewards are multiplied by this.")
@@ -75,7 +86,9 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
         else:
             others = {name for each in _LEARNERS.values() for name in each.model_fields}
             unused = others - {"noise", *_LEARNERS[self.learner].model_fields}
-        self.refuse_unused(sorted(unused), f"has no use with method.skills.learner: {self.learner}")
+        self.refuse_unused(
+            sorted(unused), f"has no use with method.skills.learner: {self.learner}; remove it"
+        )
         if self.source is None:
             self.refuse_unused(["stand_ins"], "has no use without method.skills.source")
         return self

@@ -163,7 +163,7 @@ class SkillLearners(Optimizer):
             "number of inputs": spec.skill_inputs,
             "number of actions": spec.action_size,
         }
-        return {"names": self.names, "traits": traits}
+        return {"names": self.names, "shared_by": settings.shared_by, "traits": traits}
 
     def borrow(self, read: Callable[[str], State]) -> None:
         settings = self._settings
@@ -177,6 +177,8 @@ class SkillLearners(Optimizer):
             for trait, ours in self._design()["traits"].items():
                 if (theirs := design["traits"][trait]) != ours:
                     raise InputError(f"its skills have {trait} {theirs}, and these have {ours}")
+            if (design["shared_by"], settings.shared_by) == ("type", "all"):
+                raise InputError("it has skills for each type; set method.skills.shared_by: type")
             places, sources = self._matches(design["names"])
         except InputError as error:
             raise InputError(f"method.skills.source: {error}") from None

@@ -3,11 +3,11 @@
 from mahrl.context import Context
 from mahrl.learners.settings import FitnessCriticSettings
 from mahrl.optimizer import Optimizer
-from mahrl.populations.credit import Assign, Credit
+from mahrl.populations.credit import Assign, TeamReturn
 from mahrl.spec import Spec
 
 
-class FitnessCritic(FitnessCriticSettings, Credit):
+class FitnessCritic(FitnessCriticSettings, TeamReturn):
     """Each agent's critic learns an episode's return from single steps, and stands in for it."""
 
     READS_TRANSITIONS = True

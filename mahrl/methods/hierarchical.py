@@ -23,12 +23,6 @@ from mahrl.spec import Spec
 if TYPE_CHECKING:
     from mahrl.policies.hierarchy import HierarchicalPolicy
 
-_OF_EVOLUTION = (
-    *("rematches", "formation", "evals", "credit", "fitness", "gamma"),
-    *("selection", "variation", "favour_spent"),
-)
-_OF_NETWORKS = ("network", "hidden", "population_per")
-
 
 class Hierarchical(CoevolutionSettings, Method):
     """Skills learn from dense rewards; selectors choose among them to earn the team's."""
@@ -51,17 +45,16 @@ class Hierarchical(CoevolutionSettings, Method):
             reason = f"should be at most method.episodes, which is {self.episodes}"
             raise SettingError("skills.recorded_episodes", reason)
         selector = self.selector
-        if not selector.EVOLVES:
-            self.refuse_unused(
-                _OF_EVOLUTION, f"has no use, as {selector.id} selectors do not evolve"
-            )
-            if self.population_per == "team":
-                raise SettingError("population_per", "should be agent or type without evolution")
-        if not isinstance(selector, Networked):
-            self.refuse_unused(
-                _OF_NETWORKS, f"has no use, as {selector.id} selectors have no network"
-            )
+        self.refuse_unused(selector.IDLES, f"has no use with {selector.id} selectors; remove it")
+        if self.population_per == "team" and not selector.EVOLVES:
+            raise SettingError("population_per", "should be agent or type without evolution")
+        if self._all_explore and self.skills.recorded_episodes > 1:
+            raise SettingError("skills.recorded_episodes", "has no use, as DQN records them all")
         return self
+
+    @property
+    def _all_explore(self) -> bool:
+        return isinstance(self.selector, Learned) and not self.selector.EVOLVES
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
@@ -123,9 +116,9 @@ class Hierarchical(CoevolutionSettings, Method):
         else:
             plan = Episodes(self.population, self.episodes, recorded=1, own_worlds=True)
         plan = replace(plan, practice=skills.practice_teams, practice_until=skills.last_frame)
-        if isinstance(selector, Learned) and not selector.EVOLVES:
-            return replace(plan, exploring=self.episodes)
-        return replace(plan, exploring=skills.recorded_episodes)
+        return replace(
+            plan, exploring=self.episodes if self._all_explore else skills.recorded_episodes
+        )
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         from mahrl.learners.guides import SelectorLearners

@@ -63,7 +63,7 @@ class A2C(OnPolicy):
     steps: Count = changed(OnPolicySettings, "steps", 5)
 
 
-class A3C(A3CSettings, CentralSettings, OnPolicy):
+class A3C(A3CSettings, OnPolicy):
     """Advantage actor-critic with stale gradients from many actors."""
 
     LEARNERS = "mahrl.learners.on_policy:A3C"

@@ -15,6 +15,11 @@ from mahrl.schedule import Chance, Schedule
 from mahrl.schema import Amount, Count, Part, Share, changed, key
 from mahrl.spec import Spec
 
+_OF_EVOLUTION = (
+    *("rematches", "formation", "evals", "credit", "fitness", "gamma"),
+    *("selection", "variation", "favour_spent"),
+)
+
 
 class Selector(Part, ABC):
     """On its own, a rule that learns nothing. Derive from `Evolved` to have a network evolve."""
@@ -22,6 +27,7 @@ class Selector(Part, ABC):
     KIND = "selector"
     CARRIED = frozenset({"hold", "compass"})
     EVOLVES: ClassVar[bool] = False
+    IDLES: ClassVar[tuple[str, ...]] = (*_OF_EVOLUTION, "network", "hidden", "population_per")
 
     hold: Count = key(1, "Steps for which each choice is followed.")
     compass: bool | None = key(
@@ -64,6 +70,7 @@ class Networked(Selector):
     """Each agent's network scores the options."""
 
     CARRIED = Selector.CARRIED | {"pooled", "time_feature"}
+    IDLES: ClassVar[tuple[str, ...]] = _OF_EVOLUTION
 
     pooled: bool | None = key(
         None, "See only each channel's strongest reading; null means on the rover."
@@ -92,7 +99,7 @@ class Networked(Selector):
 class Evolved(Networked):
     """Networks co-evolve on the team's return."""
 
-    EVOLVES = True
+    EVOLVES, IDLES = True, ()
 
 
 class Learned(DQNSettings, ReplaySettings, Networked):
@@ -102,6 +109,12 @@ class Learned(DQNSettings, ReplaySettings, Networked):
     n_step: Annotated[Count, Field(le=1000)] = changed(ReplaySettings, "n_step", 10)
     epsilon: Chance = changed(DQNSettings, "epsilon", Schedule(start=1, floor=0.2, frames=400_000))
     updates_per_frame: Amount = changed(ReplaySettings, "updates_per_frame", 0.005)
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        sizes = self.inputs(spec).size, len(spec.skills)
+        if self.memory_size(*sizes) or self.network_inputs(*sizes) != sizes[0]:
+            raise SettingError("id", "DQN learns from view.inputs alone; derive it from Evolved")
 
     def scores(self, view: View) -> Array:
         """A team explores by one ranking for a whole episode, or it would never stay together."""

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from mahrl.arrays import Floats, Ints
+from mahrl.errors import RunError
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.kernels import forward_routed
@@ -64,6 +65,9 @@ class Running:
             return memory
         parts = [partial(_apply, *each, live) for each in self._parts]
         given, memory = self._network(parts, inputs, memory, np)
+        if np.shape(given) != outputs.shape:
+            name = type(self._network).__name__
+            raise RunError(f"{name} gave outputs of shape {np.shape(given)}, not {outputs.shape}")
         outputs[:] = np.tanh(given) if self._squash else given
         return memory
 

@@ -5,10 +5,12 @@ from typing import ClassVar, Literal
 
 from pydantic import SerializeAsAny
 
+from mahrl.errors import SettingError
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.recurrent import Recurrent
 from mahrl.schema import Count, Part, Settings, Widths, key, part
+from mahrl.spec import Spec
 
 
 class Architecture(Part, ABC):
@@ -51,4 +53,17 @@ class NetworkSettings(Settings):
     hidden: Widths = key((64, 64), "The hidden layers of each network.")
 
     def build(self, inputs: int, outputs: int) -> Network:
-        return self.network.build(inputs, self.hidden, outputs)
+        """Kernels check no bounds, so a user's network is checked here."""
+        built = self.network.build(inputs, self.hidden, outputs)
+        if not isinstance(built, Network) or not all(isinstance(p, Dense) for p in built.parts):
+            reason = f"build gave a {type(built).__name__}, not a Network whose parts are Dense"
+            raise SettingError("network", reason)
+        if built.outputs != outputs:
+            reason = f"its last part has {built.outputs} outputs, and was built for {outputs}"
+            raise SettingError("network", reason)
+        return built
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        for outputs in (1, 2):
+            self.build(spec.observation_size, outputs)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahrl import noise
-from mahrl.arrays import Doubles, Floats, Ints
+from mahrl.arrays import Doubles, Flags, Floats, Ints
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
@@ -99,6 +99,10 @@ class HierarchicalPolicy(Policy):
     def act(self, scene: Scene, live: Ints) -> Floats:
         if self._upper.hold == 1 or scene.times[live[0]] % self._upper.hold == 0:
             self._select(scene, live)
+        elif (idle := scene.active & (self._chosen < 0))[live].any():
+            self._select_for(idle, scene, live)
+        if self._skills.routes is not self._chosen:
+            self._skills.routes[:] = self._rows[self._agents, self._chosen]
         if self._lower.focused:
             self.options.focus(scene.observations, self._chosen, live, self._focused)
         inputs = self._focused if self._lower.focused else scene.observations
@@ -126,17 +130,22 @@ class HierarchicalPolicy(Policy):
             self._uniform,
             self._ranking,
         )
+        self._spare: Floats | None = self._scores  # for the first call of `view.network`
         if (scores := upper.scores(view)) is not self._scores:
             self._take(scores)
         options.choose(self._scores, signs, scene.active, live, self._chosen)
         if len(self._practising):
             self._chosen[self._practising] = self._practised
-        if self._skills.routes is not self._chosen:
-            self._skills.routes[:] = self._rows[self._agents, self._chosen]
+
+    def _select_for(self, idle: Flags, scene: Scene, live: Ints) -> None:
+        """An agent with no option, such as one that has just joined, need not wait out a hold."""
+        chosen, memory = self._chosen.copy(), self.memory.copy()
+        self._select(scene, live)
+        self._chosen[~idle], self.memory[~idle] = chosen[~idle], memory[~idle]
 
     def _take(self, scores: Floats) -> None:
         try:
-            self._scores[:] = scores
+            np.copyto(self._scores, scores)
         except (TypeError, ValueError):
             given = f"a {type(scores).__name__} of shape {np.shape(scores)}"
             raise RunError(f"the selector gave {given}, not scores {self._scores.shape}") from None
@@ -147,10 +156,14 @@ class HierarchicalPolicy(Policy):
         if not self._upper.network:
             raise RunError("this selector has no network; derive it from Evolved")
         before = self.memory[..., : self._recalled]
-        after = self._selectors(inputs, before, self._live, self._scores)
+        scores, self._spare = (
+            np.zeros_like(self._scores) if self._spare is None else self._spare,
+            None,
+        )
+        after = self._selectors(inputs, before, self._live, scores)
         if self._recalled:
             np.copyto(before, after, where=self._scene.active[..., None])
-        return self._scores
+        return scores
 
     def _uniform(self, width: int) -> Doubles:
         return acting.uniform(self, self._scene, acting.RANDOM, width)

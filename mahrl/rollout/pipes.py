@@ -6,12 +6,11 @@ import os
 import select
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from mahrl import trail
+from mahrl import machine, trail
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.rollout.channel import Channel, nameless_file
@@ -23,8 +22,6 @@ ATTEMPTS = 3  # at one job
 STARTUP_SECONDS = 120.0  # on top of the timeout, for a new worker's imports
 CLOSING_SECONDS = 2.0  # for an idle worker to close its environments
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
 
 class _Worker:
     """One process, and the numbers of the jobs that it owes, in order."""
@@ -35,14 +32,11 @@ class _Worker:
         self._trail = nameless_file()
         os.ftruncate(self._trail, trail.SIZE)
         passed = (self._last_words, self._trail, job_read, jobs, result_write, results)
-        # A fresh interpreter: fork is unsafe after OpenMP, and spawn would rerun the user's script.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mahrl.rollout.worker", *map(str, (os.getpid(), *passed))],
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        self.process = machine.start_module(
+            *("mahrl.rollout.worker", os.getpid(), *passed),
             pass_fds=passed,
             stdin=subprocess.DEVNULL,
             stdout=2,  # stdout may be promised to JSON
-            start_new_session=True,  # Ctrl-C is for the main process to handle
         )
         os.close(job_read)
         os.close(result_write)

@@ -1,7 +1,6 @@
 """A worker process: `python -m mahrl.rollout.worker`, started by `pipes.py`."""
 
 import contextlib
-import ctypes
 import faulthandler
 import mmap
 import os
@@ -9,11 +8,9 @@ import signal
 import sys
 import traceback
 
-from mahrl import trail
+from mahrl import machine, trail
 from mahrl.errors import RunError
 from mahrl.rollout.channel import Channel
-
-_PR_SET_PDEATHSIG = 1
 
 
 def serve(inbox: Channel, outbox: Channel) -> None:
@@ -34,13 +31,12 @@ def serve(inbox: Channel, outbox: Channel) -> None:
 
 def main(parent: int, last_words: int, footprints: int, *descriptors: int) -> None:
     # A closed pipe ends only an idle worker; this also ends one that hangs.
+    if not machine.die_with(parent):
+        return
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         # Otherwise a waking worker pushes the main process off its core before the others are fed.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    if os.getppid() != parent:
-        return
     trail.TRAIL.memory = mmap.mmap(footprints, trail.SIZE)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR1, last_words, chain=True)

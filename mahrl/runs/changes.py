@@ -24,16 +24,19 @@ def as_begun(tree: dict[str, Any], now: Config) -> Config:
         raise refusal from None
 
 
-def refuse_changes(old: Config, new: Config, allowed: tuple[str, ...], when: str) -> None:
+def first_change(old: Config, new: Config, allowed: tuple[str, ...]) -> str | None:
+    """The dotted key of a value that differs, outside the `allowed` sections."""
     before, after = (portable(config.as_tree())[0] for config in (old, new))
-    for section in after:
-        if section not in allowed and (
-            path := _difference(before[section], after[section], section)
-        ):
-            raise InputError(
-                f"{path}: cannot change {when}; only {', '.join(allowed)} can. "
-                "To train on under other settings, start a new run with init_from"
-            )
+    found = (_difference(before[name], after[name], name) for name in after if name not in allowed)
+    return next(filter(None, found), None)
+
+
+def refuse_changes(old: Config, new: Config, allowed: tuple[str, ...], when: str) -> None:
+    if path := first_change(old, new, allowed):
+        raise InputError(
+            f"{path}: cannot change {when}; only {', '.join(allowed)} can. "
+            "To train on under other settings, start a new run with init_from"
+        )
 
 
 def _difference(before: Any, after: Any, path: str) -> str | None:

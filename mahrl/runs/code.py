@@ -40,10 +40,10 @@ def foreign_ids(tree: Any) -> list[str]:
     """The ids in a piece of resolved config that are not mahrl's own."""
     if not isinstance(tree, dict):
         return []
-    name = tree.get("id")
-    is_foreign = "id" in tree and not any(str(name) in each for each in registry.CATALOGUE.values())
-    inner = [each for value in tree.values() for each in foreign_ids(value)]
-    return [str(name), *inner] if is_foreign else inner
+    ours = {name for names in registry.CATALOGUE.values() for name in names}
+    given = (tree.get(key) for key in ("id", *registry.CATALOGUE))  # a part may be its id alone
+    found = [name for name in given if isinstance(name, str) and name not in ours]
+    return found + [name for value in tree.values() for name in foreign_ids(value)]
 
 
 def _names_a_function(tree: Any) -> bool:
@@ -117,6 +117,15 @@ def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Lay
         layer.relocated(lambda path: chosen.get(path, path))
         for layer in read_layers(run.config_file)
     ]
+
+
+def edited_file(run: Run, tree: dict[str, Any]) -> str | None:
+    """A plugin file that a config names, and that is no longer as the run used it."""
+    known = _read_record(run)["files"]
+    for copy, origin in portable(tree)[1].items():
+        if known.get(copy, {}).get("sha256") != _sha256(Path(origin)):
+            return origin
+    return None
 
 
 def find_homes(run: Run) -> None:

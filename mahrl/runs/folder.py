@@ -8,7 +8,7 @@ import platform
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +23,8 @@ from mahrl.runs.populations import Population, populations_in
 log = logging.getLogger(__name__)
 
 _PACKAGES = ("mahrl", "deap", "gymnasium", "numba", "numpy", "pettingzoo", "tensorboardX", "torch")
+
+GLANCE_SECONDS = 0.5  # longer than `is_being_written` holds the lock
 
 Location = str | os.PathLike[str]
 
@@ -106,7 +108,7 @@ class Run:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the folder's only writer. The system drops the lock if this process dies."""
-        lock = FileLock(self.path / ".lock", blocking=False)
+        lock = FileLock(self.path / ".lock", timeout=GLANCE_SECONDS)
         try:
             lock.acquire()
         except Timeout:
@@ -117,6 +119,14 @@ class Run:
             yield
         finally:
             lock.release()
+
+    def is_being_written(self) -> bool:
+        lock = self.path / ".lock"
+        try:
+            with FileLock(lock, blocking=False) if lock.exists() else nullcontext():
+                return False
+        except OSError as error:  # a folder that may only be read has no writer of ours
+            return isinstance(error, Timeout)
 
     def record_versions(self, frames: int) -> None:
         """List the software in use from this frame on, if that has changed."""

@@ -1,0 +1,1 @@
+"""Tables and figures from finished runs. Nothing that a run names is imported."""

@@ -1,0 +1,1 @@
+"""Studies: many runs that differ in chosen keys and in their seeds."""

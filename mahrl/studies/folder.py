@@ -1,0 +1,156 @@
+"""A study's folder: its list of cells, how each stands, and `results.csv`."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mahrl.errors import InputError
+from mahrl.runs import files
+from mahrl.runs.folder import Location, Run
+
+FORMAT_VERSION = 1  # of study.json and worlds.json
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    variant: str
+    grid: dict[str, Any]
+    seed: int
+    folder: str  # within the study's
+
+    @property
+    def point(self) -> str:
+        return ", ".join(f"{name}={as_text(value)}" for name, value in self.grid.items())
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant}, {self.point}" if self.grid else self.variant
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+
+
+class CellRun(Run):
+    """An ordinary run's folder, with two more files that its study may add."""
+
+    @property
+    def failure_file(self) -> Path:
+        return self.path / "failure.txt"
+
+    @property
+    def worlds_file(self) -> Path:
+        return self.path / "worlds.json"
+
+    @property
+    def status(self) -> str:
+        """One of pending, running, interrupted, failed and finished."""
+        if self.failure_file.exists():
+            return "failed"
+        if not self.config_file.exists():
+            return "pending"
+        if self.is_being_written():
+            return "running"
+        try:
+            return str(self.summary["status"]) if self.summary_file.exists() else "interrupted"
+        except (ValueError, LookupError):
+            return "failed"
+
+    def world_scores(self, worlds: dict[str, Row]) -> dict[str, Row]:
+        """Those that were taken in just these worlds, of the run as it now stands."""
+        stored = json.loads(self.worlds_file.read_bytes()) if self.worlds_file.exists() else {}
+        wanted = {name: self.world_record(keys) for name, keys in worlds.items()}
+        return {
+            name: each["scores"] for name, each in stored.items() if each["of"] == wanted.get(name)
+        }
+
+    def world_record(self, keys: Row) -> str:
+        return as_text([keys, self.summary["digest"], self.summary["frames"]])
+
+
+class Study:
+    """A study's folder. Like a run's, it can be moved."""
+
+    def __init__(self, path: Location) -> None:
+        self.path = Path(path).expanduser()
+        self.listing_file = self.path / "study.json"
+        self.results_file = self.path / "results.csv"
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    def run(self, cell: Cell) -> CellRun:
+        return CellRun(self.path / cell.folder)
+
+    def listing(self) -> tuple[str, list[Cell], dict[str, Row]]:
+        """Its name, cells and changed worlds."""
+        try:
+            stored = json.loads(self.listing_file.read_bytes())
+            if stored["version"] > FORMAT_VERSION:
+                raise InputError(f"{self.listing_file} has a later format; upgrade mahrl")
+            return stored["name"], [Cell(**each) for each in stored["cells"]], stored["worlds"]
+        except FileNotFoundError:
+            raise InputError(f"{self.path} is not a study's folder: it has no study.json") from None
+        except (json.JSONDecodeError, UnicodeError, LookupError, TypeError):
+            raise InputError(f"{self.listing_file} is damaged; run the study again") from None
+
+    def write_listing(self, name: str, cells: list[Cell], worlds: dict[str, Row]) -> None:
+        listed = {"name": name, "worlds": worlds, "cells": [asdict(cell) for cell in cells]}
+        text = json.dumps({"version": FORMAT_VERSION} | listed, indent=1, default=str)
+        files.write_text(self.listing_file, text + "\n")
+
+    @property
+    def results(self) -> list[Row]:
+        """A row for each cell, as the runs stand now. Only a finished one has scores."""
+        _, cells, worlds = self.listing()
+        return [self.row(cell, worlds) for cell in cells]
+
+    def row(self, cell: Cell, worlds: dict[str, Row]) -> Row:
+        run = self.run(cell)
+        row: Row = {"variant": cell.variant, **cell.grid, "seed": cell.seed, "status": run.status}
+        row |= dict.fromkeys(("frames", "seconds", "return", "success"))
+        if row["status"] != "finished":
+            return row
+        summary = run.summary
+        row |= {"frames": summary["frames"], "seconds": summary["seconds"]}
+        for world, scores in [(None, summary["test"]), *run.world_scores(worlds).items()]:
+            for name, value in scores.items():
+                # A domain's metric may have the name of one of the columns above.
+                prefix = f"{world}/" if world is not None else "test/" * (row.get(name) is not None)
+                if name != "episodes":
+                    row[prefix + name] = value
+        return row
+
+    def write_results(self) -> None:
+        rows, text = self.results, io.StringIO()
+        columns = list(dict.fromkeys(name for row in rows for name in row))
+        table: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+        csv.writer(text).writerows([map(_for_a_spreadsheet, line) for line in table])
+        files.write_text(self.results_file, text.getvalue())
+
+    @contextmanager
+    def shared_files(self) -> Iterator[None]:
+        """Shards take turns at the files that they share."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".study.lock").acquire()
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        with lock:
+            yield
+
+
+def _for_a_spreadsheet(value: Any) -> str:
+    """A leading quote keeps text from being run as a formula."""
+    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return "" if value is None else as_text(value)
