@@ -86,9 +86,8 @@ def main(given: argparse.Namespace) -> None:
     for method in given.methods:
         seeds = range(1, given.seeds + 1)
         done = [[runs[method, world, seed].result() for seed in seeds] for world in worlds]
-        seconds = sum(statistics.median(each["seconds"] for each in row) for row in done)
-        rows.append([method, *map(cell, done), f"{seconds:.0f}"])
-    print_table(["method", *(Path(world).stem for world in worlds), "seconds in all"], rows)
+        rows.append([method, *map(cell, done)])
+    print_table(["method", *(Path(world).stem for world in worlds)], rows)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """What a domain provides: a batch of episodes, stepped together on arrays."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mahrl.arrays import Doubles, Flags, Floats, Ints, Seeds
-from mahrl.jobs import Table
+from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
 from mahrl.schema import Part
+from mahrl.sketch import Site, Sketch
 from mahrl.spec import Spec
 
 ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core's cache
@@ -82,11 +84,31 @@ class DomainSettings(Part, ABC):
     # Its own defaults for keys of other sections, as {section: {key: value}}.
     DEFAULTS: ClassVar[dict[str, dict[str, Any]]] = {}
 
+    SKETCHES: ClassVar[bool] = False  # whether it has `places` and `sites`
+
     @abstractmethod
     def spec(self) -> Spec: ...
 
     @abstractmethod
     def build(self) -> Domain: ...
+
+    def places(self, states: Floats) -> Floats:
+        """[frames, agents, 2] Where the agents are in `states` [frames, *]."""
+        raise NotImplementedError
+
+    def sites(self, states: Floats) -> tuple[tuple[float, float], list[Site]]:
+        """The world's extent and fixed places, from an episode's `states` [steps + 1, *]."""
+        raise NotImplementedError
+
+    def sketch(self, steps: Table) -> Sketch:
+        """From the transitions of one `watched` episode."""
+        states = np.concatenate([steps["states"][:1], steps["next_states"]])
+        extent, sites = self.sites(states)
+        return Sketch(extent, self.places(states), sites)
+
+    def watched(self, job: Job) -> Job:
+        """The job, made to record all that pictures and traces need."""
+        return replace(job, with_states=self.SKETCHES and bool(job.recorded.any()))
 
     def episode_bytes(self) -> int:
         """About how much memory one episode of a batch takes."""

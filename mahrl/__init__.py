@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mahrl.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
-    from mahrl.api import check, evaluate, load, make, resume, train
+    from mahrl.api import check, evaluate, export, load, make, render, resume, train
     from mahrl.reports.page import report
     from mahrl.runs.folder import Run
     from mahrl.runs.team import Team
@@ -24,8 +24,10 @@ __all__ = [
     "ablate",
     "check",
     "evaluate",
+    "export",
     "load",
     "make",
+    "render",
     "report",
     "resume",
     "train",

@@ -1,28 +1,36 @@
 """The Python interface. Heavy imports wait until the input has been checked."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from mahrl import scores
-from mahrl.config import yaml_text
-from mahrl.config.resolve import resolve, resolve_domain, test_world
+from mahrl.config import limits, yaml_text
+from mahrl.config.resolve import resolve, resolve_domain
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
-from mahrl.jobs import Job
-from mahrl.runs import code
+from mahrl.runs import code, files
 from mahrl.runs.changes import as_begun, refuse_changes
 from mahrl.runs.folder import Location, Run
 from mahrl.runs.team import Team, trained_as
-from mahrl.seeds import episode_seeds
+from mahrl.trials.trial import Trial
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
 
-_MAY_CHANGE_FOR_EVAL = ("domain", "test", "seed", "workers", "executor", "worker_timeout")
+
+class Changes(TypedDict, total=False):
+    """What `evaluate` and `render` both take."""
+
+    seed: int | None  # of the held-out episodes; by default the run's
+    at: int | str | None  # which team: "kept", "last" or a frame
+    without: Iterable[str]  # skills, agents or agent types to knock out
+    teammates: Mapping[str, Location]  # for an agent or a type, another run whose team plays it
+    trust: bool
+    accept_changes: bool
 
 
 def train(
@@ -104,35 +112,64 @@ def evaluate(
     overrides: Iterable[str] = (),
     *,
     episodes: int | None = None,
-    seed: int | None = None,
-    at: int | str | None = None,
-    trust: bool = False,
-    accept_changes: bool = False,
+    trace: Location | None = None,
+    **changes: Unpack[Changes],
 ) -> dict[str, Any]:
-    """Score a run's team on held-out episodes; by default, those of the run's final test."""
-    run = Run.existing(folder)
-    team = Team.read(run, at, trust=trust, accept_changes=accept_changes)
-    with code.guard(run, trust):
-        layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)
-        stored = resolve([*layers, Layer.of("eval", {"workers": 0})], training=False)
-    tree = stored.as_tree() | {"domain": test_world(stored).as_tree()}
-    tree["test"]["domain"] = {}
-    given = {"test.episodes": episodes, "seed": seed}
-    options = Layer.of("eval", {key: value for key, value in given.items() if value is not None})
-    layers = [Layer.of(str(run.config_file), tree), override_layer(overrides), options]
-    config = resolve(layers, training=False)
-    refuse_changes(stored, config, _MAY_CHANGE_FOR_EVAL, "for a team that is already trained")
-    if reason := config.spec.mismatch(team.spec):
-        raise InputError(f"domain: the team could not act in this world: {reason}")
-    from mahrl.runs import launch
+    """Score a run's team on held-out episodes; by default, those of the run's final test.
 
-    job = Job.greedy(
-        team.parameters, episode_seeds(config.seed, "test", 0, config.test.episodes), "test"
-    )
-    as_trained = config.model_copy(update={"method": team.method})
-    with closing(launch.open_executor(as_trained, team.spec)) as executor:
-        executor.submit(job.split(config.worlds["test"].batch_episodes(team.spec)))
-        return scores.report(executor.collect())
+    `trace` is a CSV file to write every step to.
+    """
+    file = None if trace is None else _writable(trace, (".csv",))
+    trial = Trial.of(folder, overrides, episodes=episodes, **changes)
+    config = trial.config
+    if file:
+        with _as_input_error():
+            limits.check_trace(config)
+    result = trial.play(trial.job(0, config.test.episodes, record=bool(file)))
+    if file:
+        from mahrl.trials.trace import trace_rows
+
+        files.write_csv(file, trace_rows(config.worlds["test"], config.spec, result.transitions))
+    return scores.report(result)
+
+
+def render(
+    folder: Location,
+    overrides: Iterable[str] = (),
+    out: Location | None = None,
+    *,
+    episode: int = 0,
+    **changes: Unpack[Changes],
+) -> None:
+    """Draw one of the held-out episodes: to a .gif, .png, .svg or .pdf, or else in a window."""
+    from mahrl.pictures.render import SUFFIXES, draw
+
+    if episode < 0:
+        raise InputError(f"episode: should be 0 or more, not {episode}")
+    file = None if out is None else _writable(out, SUFFIXES)
+    trial = Trial.of(folder, overrides, **changes)
+    job, config = trial.job(episode, 1, record=True), trial.config
+    draw(config.worlds["test"], config.spec, job.seeds.item(), trial.play(job).transitions, file)
+
+
+def export(
+    folder: Location, out: Location, *, at: int | str | None = None, trust: bool = False
+) -> None:
+    """Write a run's team as an ONNX model."""
+    from mahrl.trials.export import exported
+
+    file, model = _writable(out, (".onnx",)), exported(load(folder, at, trust=trust))
+    with files.replacing(file) as partial:
+        partial.write_bytes(model.SerializeToString())
+
+
+def _writable(name: Location, suffixes: tuple[str, ...]) -> Path:
+    file = Path(name).expanduser()
+    if file.suffix.lower() not in suffixes or file.is_dir():
+        raise InputError(f"{file}: should be a file ending in {' or '.join(suffixes)}")
+    if not file.parent.is_dir():
+        raise InputError(f"{file}: there is no folder {file.parent}")
+    return file
 
 
 def check(domain: str, overrides: Iterable[str] = (), *, timeout: float = 60) -> Iterator[str]:

@@ -30,6 +30,15 @@ Overrides = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Run the code that someone else's run names.")]
+Seed = Annotated[int | None, typer.Option(help="By default, the run's seed.")]
+At = Annotated[str, typer.Option(help="Which team: kept, last or a frame.")]
+Without = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Knock out a skill, an agent or a type.")
+]
+Teammates = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=DIR", help="Have another run's team play an agent or a type."),
+]
 AcceptChanges = Annotated[
     bool, typer.Option("--accept-changes", help="Go on although a plugin file has changed.")
 ]
@@ -62,6 +71,13 @@ def _only_json(as_json: bool) -> Iterator[None]:
         ctypes.CDLL(None).fflush(None)
         os.dup2(stdout, 1)
         os.close(stdout)
+
+
+def _by_name(teammates: list[str] | None) -> dict[str, str]:
+    for given in teammates or ():
+        if "=" not in given:
+            raise mahrl.InputError(f"--teammate {given!r} should be NAME=DIR, such as uav_1=runs/b")
+    return dict(given.split("=", 1) for given in teammates or ())
 
 
 def _print_summary(finished: "mahrl.Run") -> None:
@@ -111,8 +127,11 @@ def evaluate(
     episodes: Annotated[
         int | None, typer.Option(help="By default, the run's test.episodes.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="By default, the run's seed.")] = None,
-    at: Annotated[str, typer.Option(help="Which team: kept, last or a frame.")] = "kept",
+    seed: Seed = None,
+    at: At = "kept",
+    without: Without = None,
+    teammate: Teammates = None,
+    trace: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Save every step.")] = None,
     trust: Trust = False,
     accept_changes: AcceptChanges = False,
     as_json: AsJson = False,
@@ -127,10 +146,59 @@ def evaluate(
             episodes=episodes,
             seed=seed,
             at=at,
+            without=without or (),
+            teammates=_by_name(teammate),
+            trace=trace,
             trust=trust,
             accept_changes=accept_changes,
         )
     print(json.dumps(scores) if as_json else describe(scores))
+
+
+@app.command()
+@_exit_status()
+def render(
+    folder: Folder,
+    overrides: Overrides = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            "-o", "--out", metavar="FILE", help="A .gif, .png, .svg or .pdf; else a window."
+        ),
+    ] = None,
+    episode: Annotated[int, typer.Option(help="Its number among the held-out episodes.")] = 0,
+    seed: Seed = None,
+    at: At = "kept",
+    without: Without = None,
+    teammate: Teammates = None,
+    trust: Trust = False,
+    accept_changes: AcceptChanges = False,
+) -> None:
+    """Draw an episode of a run's team."""
+    mahrl.render(
+        folder,
+        overrides or (),
+        out,
+        episode=episode,
+        seed=seed,
+        at=at,
+        without=without or (),
+        teammates=_by_name(teammate),
+        trust=trust,
+        accept_changes=accept_changes,
+    )
+
+
+@app.command()
+@_exit_status()
+def export(
+    folder: Folder,
+    out: Annotated[str, typer.Option("-o", "--out", metavar="FILE.onnx", help="The model.")],
+    at: At = "kept",
+    trust: Trust = False,
+) -> None:
+    """Write a run's team as an ONNX model, for use without mahrl."""
+    mahrl.export(folder, out, at=at, trust=trust)
 
 
 @app.command()

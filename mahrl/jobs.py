@@ -91,9 +91,14 @@ class Job:
             segment=segment,
         )
 
-    def without_history(self) -> "Job":
-        """The job as sent to a worker that already holds its slot."""
-        return replace(self, segment=replace(self.segment, history=None)) if self.segment else self
+    def for_holder_of(self, slots: set[int]) -> "Job":
+        """The job as sent to a worker: a slot's history goes only once. `slots` is added to."""
+        if not self.segment:
+            return self
+        if self.segment.slot in slots:
+            return replace(self, segment=replace(self.segment, history=None))
+        slots.add(self.segment.slot)
+        return self
 
 
 def _even_slices(count: int, most: int) -> list[slice]:

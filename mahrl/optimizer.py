@@ -29,6 +29,10 @@ class Optimizer(ABC):
         """Figures about the latest generation."""
         return {}
 
+    def histograms(self) -> dict[str, Array]:
+        """Values whose spread the dashboard shows at each test, besides the weights."""
+        return {}
+
     def pictures(self, test_episode: Callable[[], Result]) -> dict[str, Array]:
         """Images [height, width] in [0, 1] for the dashboard, at each test. It must change nothing.
 

@@ -51,8 +51,11 @@ class Settings(BaseModel):
             keys = value if isinstance(value, dict) else {"id": value}
             name = registry.canonical_id(kind.KIND, keys.get("id"))
             return registry.settings_class(kind.KIND, name).model_validate(keys | {"id": name})
-        is_choice = get_origin(kind) is Literal and isinstance(value, str)
-        return value.lower() if is_choice and value.lower() in get_args(kind) else value
+        forms = (each for each in (kind, *get_args(kind)) if get_origin(each) is Literal)
+        is_choice = isinstance(value, str) and any(
+            value.lower() in get_args(each) for each in forms
+        )
+        return value.lower() if is_choice else value
 
     def as_tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = plain(self.model_dump())

@@ -99,24 +99,29 @@ class Spec:
             raise SettingError(key, "this domain's observations are not channels of readings")
         return self.has_readings if given is None else given
 
-    def mismatch(self, trained: "Spec") -> str | None:
-        """Why networks trained under the other spec cannot act under this one, if they cannot."""
-        here, there = self._layout(), trained._layout()
+    def mismatch(self, trained: "Spec", any_numbers: bool = False) -> str | None:
+        """Why networks trained under the other spec cannot act under this one, if they cannot.
+
+        With `any_numbers`, only the types of the agents must be the same.
+        """
+        here, there = self._layout(any_numbers), trained._layout(any_numbers)
         for name in here:
             if here[name] != there[name]:
                 found, wanted = (", ".join(each[name]) or "none" for each in (here, there))
                 return f"its {name} are {found}, not {wanted}"
         return None
 
-    def _layout(self) -> dict[str, list[str]]:
+    def _layout(self, by_type: bool) -> dict[str, list[str]]:
+        names = self.kinds if by_type else self.agents
+        seen = dict(zip(names, self.observation_spaces, strict=True))
+        actions = dict(zip(names, self.action_spaces, strict=True)).values()
         return {
-            "agents": list(self.agents),
+            "agent types" if by_type else "agents": list(seen),
             "channels": list(self.channels),
-            "observations": [str(space) for space in self.observation_spaces],
-            "actions": [str(space) for space in self.action_spaces],
+            "observations": [str(space) for space in seen.values()],
+            "actions": [str(space) for space in actions],
             "action ranges": [
-                f"{s.low} to {s.high}" if s.kind == "Box" else f"from {s.starts}"
-                for s in self.action_spaces
+                f"{s.low} to {s.high}" if s.kind == "Box" else f"from {s.starts}" for s in actions
             ],
             "skills": self.skill_names,
         }

@@ -11,7 +11,10 @@ FOUNDER, OFFSPRING, MIGRANT, NEWCOMER, FAMOUS = range(len(ORIGINS))
 
 # `parent` is a row of the same table, or -1. `fitness` is the latest that the member had.
 _RECORD = np.dtype(
-    [("id", "i8"), ("parent", "i8"), ("born", "i8"), ("origin", "i1"), ("fitness", "f8")]
+    [
+        *(("id", "i8"), ("parent", "i8"), ("born", "i8"), ("origin", "i1"), ("fitness", "f8")),
+        *(("root", "i8"), ("root_origin", "i1")),  # of the first in its line
+    ]
 )
 _LEAST_ROOM = 8192
 
@@ -32,12 +35,23 @@ class Ancestry:
             self._make_room(count)
         new, numbers = self._table[self._count : self._count + count], np.arange(count)
         new["id"], new["born"], new["origin"] = self._births + numbers, generation, origin
-        new["parent"] = -1 if parents is None else self.living[parents].ravel()
+        if parents is None:
+            new["parent"], new["root"], new["root_origin"] = -1, new["id"], origin
+        else:
+            new["parent"] = rows = self.living[parents].ravel()
+            new["root"], new["root_origin"] = (
+                self._table[k][rows] for k in ("root", "root_origin")
+            )
         self.living[places] = (self._count + numbers).reshape(shape)
         self._count, self._births = self._count + count, self._births + count
 
     def score(self, fitness: Doubles) -> None:
         self._table["fitness"][self.living] = fitness
+
+    def of_living(self, column: str) -> Array:
+        """[populations, members]"""
+        values: Array = self._table[column][self.living]
+        return values
 
     def _make_room(self, count: int) -> None:
         needed = self._ancestors()

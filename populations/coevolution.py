@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Doubles, Floats, Ints, Metrics, Parameters, State
+from mahrl.arrays import Array, Doubles, Floats, Ints, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.errors import RunError
 from mahrl.groups import Groups
@@ -117,7 +117,9 @@ class Coevolution(Optimizer):
             scores[:, 1] += FAINT * self._promise(result).reshape(len(scores), -1).sum(axis=1)
         earned = scores[:, None].repeat(len(each), axis=1)
         by_return = type(self._settings.credit) is TeamReturn
-        if not by_return:
+        if by_return:
+            self._mean_credit = [result.returns.mean().item()] * len(self._spec.agents)
+        else:
             earned[..., 0] = self._credit(result)
         lineage = populations.score(self._fitness(earned))
         if self._context.clock.generations >= self._trial_generations:
@@ -141,6 +143,7 @@ class Coevolution(Optimizer):
                 f"{credit.max()}"
             )
         by_agent = np.broadcast_to(credit, shape).reshape(len(self.teams), -1, agents).mean(axis=1)
+        self._mean_credit = by_agent.mean(axis=0).tolist()
         plays = self._groups.of_agent[:, None] % len(self.names) == np.arange(len(self.names))
         means: Doubles = np.stack([by_agent[:, own].mean(axis=1) for own in plays.T], axis=1)
         return means
@@ -168,11 +171,19 @@ class Coevolution(Optimizer):
         return {"members": self._champions.reshape(1, len(self._groups), -1).copy()}
 
     def metrics(self) -> Metrics:
+        groups = [self.populations.metrics()]
+        groups += [self.populations.migrant_metrics()] if self._migration else []
+        credits = zip(self._spec.agents, self._mean_credit, strict=True)
         return {
             f"{figure}/{name}": value
-            for name, metrics in zip(self.names, self.populations.metrics(), strict=True)
-            for figure, value in metrics.items()
-        }
+            for group in groups
+            for name, figures in zip(self.names, group, strict=True)
+            for figure, value in figures.items()
+        } | {f"credit/{agent}": value for agent, value in credits}
+
+    def histograms(self) -> dict[str, Array]:
+        fitness = self.populations.lines[0, ..., 0] if self.populations.is_scored else ()
+        return {f"fitness/{name}": each for name, each in zip(self.names, fitness, strict=False)}
 
     def learned(self) -> Parameters:
         return {"genomes": self.populations.genomes, "champions": self._champions}

@@ -155,12 +155,25 @@ class Populations:
         """Each one's fitness, and diversity: a weight's standard deviation, averaged."""
         sample = self.genomes[..., :: max(self.genomes.shape[2] // DIVERSITY_SAMPLE, 1)]
         diversities = np.ascontiguousarray(sample).std(axis=1).mean(axis=1).tolist()
+        lineages = self.lineage[..., 0].mean(axis=1).tolist()
+        columns = self._members, diversities, lineages, self.ancestry.of_living("root").tolist()
         return [
             self._statistics.compile(members)
-            | {"diversity": diversity}
+            | {"diversity": diversity, "lineage_score": lineage, "lines_alive": len(set(roots))}
             | ({"hall_of_fame": hall[0].fitness[0]} if hall else {})
-            for members, diversity, hall in zip(self._members, diversities, self.halls, strict=True)
+            for members, diversity, lineage, roots, hall in zip(*columns, self.halls, strict=True)
         ]
+
+    def migrant_metrics(self) -> list[Metrics]:
+        """Each one's share descended from migrants, and the share that a new migrant beat."""
+        ancestry, fitness = self.ancestry, self.lines[0, ..., 0]
+        shares = (ancestry.of_living("root_origin") == MIGRANT).mean(axis=1).tolist()
+        figures = [{"migrant_share": share} for share in shares]
+        is_new = (ancestry.of_living("origin") == MIGRANT) & (self.line_lengths[..., 0] == 1)
+        for i, row in np.argwhere(is_new).tolist():
+            wins = np.sign(fitness[i, row] - np.delete(fitness[i], row))
+            figures[i]["migrant_rank"] = (wins.mean().item() + 1) / 2
+        return figures
 
     def state(self) -> State:
         halls = [[famous._asdict() for famous in hall] for hall in self.halls]

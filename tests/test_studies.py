@@ -51,7 +51,10 @@ def test_cells_are_ordinary_runs_and_a_study_grows_but_never_passes_off_a_change
     assert float(table[1]["return"]) == small_run.summary["test"]["return"] > 0
     assert {row["blind/return"] for row in study.results} == {0}
 
-    before, grown = stamps("s"), STUDY | {"seeds": [2, 7], "worlds": {"blind": {"radius": 9}}}
+    before, grown = (
+        stamps("s"),
+        STUDY | {"seeds": [2, 7], "worlds": {"blind": {"radius": 9, "agents.uav.count": 3}}},
+    )
     mahrl.ablate(grown, "s", ["workers=auto"], quiet=True)
     assert (len(stamps("s")), before.items() <= stamps("s").items()) == (12, True)
     assert {(row["seed"], row["blind/return"]) for row in rows("s")} == {("2", "1.0"), ("7", "1.0")}
@@ -168,7 +171,7 @@ def test_names_stay_inside_the_folder_and_apart():
             r"grid: domain.radius: .*\(in full, domain.radius=-1",
         ),
         ({"variants": {"a": {}, "b": {"method.popul": 1}}}, "variants.b: method.popul: unknown"),
-        ({"worlds": {"w": {"sensor.sectors": 8}}}, "worlds.w: test.domain: the team could not act"),
+        ({"worlds": {"w": {"sensor.sectors": 8}}}, "worlds.w: the team could not act"),
     ],
 )
 def test_every_cell_is_checked_before_any_runs(keys, message):

@@ -3,16 +3,21 @@
 import math
 from typing import Literal
 
+from mahrl.arrays import Floats
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.schema import Count, key
+from mahrl.sketch import Site
 from mahrl.spaces import Space
 from mahrl.spec import Spec
 
 TOP_SPEEDS = (0.1, 0.1, math.radians(10))  # m/s along x and y; rad/s
+TABLE, OBSTACLE, OBSTACLE_RADIUS, TARGET_RADIUS = (3.7, 2.4), (1.2, 1.2), 0.2, 0.3
 
 
 class DockingSettings(DomainSettings):
     """A planar chaser docks with a spinning target, after Hovell and Ulrich (2020)."""
+
+    SKETCHES = True
 
     steps: Count = key(900, "Steps of 0.2 s. The goal moves closer after half of them.")
     spin: bool = key(True, "Whether the target spins, at 0.0698 rad/s.")
@@ -33,6 +38,13 @@ class DockingSettings(DomainSettings):
             has_script=True,
             state_size=9,
         )
+
+    def places(self, states: Floats) -> Floats:
+        return states[:, None, :2]
+
+    def sites(self, states: Floats) -> tuple[tuple[float, float], list[Site]]:
+        target = Site("target", states.item(0, 3), states.item(0, 4), TARGET_RADIUS)
+        return TABLE, [target, *[Site("obstacle", *OBSTACLE, OBSTACLE_RADIUS)] * self.obstacle]
 
     def build(self) -> Domain:
         from mahrl.domains.docking.world import Docking

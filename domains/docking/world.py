@@ -9,7 +9,13 @@ from mahrl import noise
 from mahrl.arrays import Doubles, Flags, Floats, Ints, Seeds
 from mahrl.compiled import kernel, subkernel
 from mahrl.domains.base import Domain
-from mahrl.domains.docking.settings import TOP_SPEEDS, DockingSettings
+from mahrl.domains.docking.settings import (
+    OBSTACLE,
+    OBSTACLE_RADIUS,
+    TARGET_RADIUS,
+    TOP_SPEEDS,
+    DockingSettings,
+)
 from mahrl.errors import InputError
 from mahrl.jobs import Table
 
@@ -18,7 +24,7 @@ STARTS = ((3, 1, 0), (1.85, 1.2, 0))  # the chaser's, then the target's
 START_SPREADS = ((0.3, 0.3, math.pi / 2), (0.15, 0.15, math.pi / 12))
 POSE_NOISE = (0.02, 0.02, math.pi / 100)
 FAR_HOLD, NEAR_HOLD = 1.0, 0.5  # the goal's distance from the target in each half
-OBSTACLE, OBSTACLE_RADIUS, TARGET_RADIUS, COLLISION_COST = (1.2, 1.2), 0.2, 0.3, 15.0
+COLLISION_COST = 15.0
 PROGRESS_WEIGHTS, SETBACK_FACTOR = (125.0, 125.0, 25.0), 1.5
 VELOCITY_WEIGHTS, VELOCITY_SOFTENING = (0.5, 0.5, 0.0), 0.01
 GAINS, INERTIAS = (2.0, 2.0, 0.1), (10.0, 10.0, 0.15)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from mahrl.arrays import Floats
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.schema import (
@@ -20,6 +21,7 @@ from mahrl.schema import (
     key,
     section,
 )
+from mahrl.sketch import Site
 from mahrl.spaces import Space
 from mahrl.spec import Skill, Spec
 
@@ -74,6 +76,7 @@ class Layout(Settings):
 class RoverSettings(DomainSettings):
     """UAVs and trucks complete points of interest (POIs), together and in order."""
 
+    SKETCHES = True
     DEFAULTS: ClassVar = {
         "validation": {"episodes": 400},
         "test": {"episodes": 1000, "interval_episodes": 100},
@@ -165,6 +168,18 @@ class RoverSettings(DomainSettings):
         from mahrl.domains.rover.world import Rover
 
         return Rover(self)
+
+    def places(self, states: Floats) -> Floats:
+        return states[:, : 2 * len(self.agent_kinds())].reshape(len(states), -1, 2)
+
+    def sites(self, states: Floats) -> tuple[tuple[float, float], list[Site]]:
+        kinds = [name for name, kind in self.pois.items() for _ in range(kind.count)]
+        points = states[0, 2 * len(self.agent_kinds()) : -len(kinds)].reshape(-1, 2).tolist()
+        done_at = states[:, -len(kinds) :].argmax(axis=0).tolist()
+        listed = zip(kinds, points, done_at, strict=True)
+        return self.extent, [
+            Site(kind, x, y, self.radius, at or None) for kind, (x, y), at in listed
+        ]
 
     def episode_bytes(self) -> int:
         agents = sum(kind.count for kind in self.agents.values())

@@ -50,7 +50,15 @@ def memory_needs(config: Config, training: bool) -> dict[str, int]:
 
 
 def check_memory(config: Config, training: bool) -> None:
-    needs = memory_needs(config, training)
+    _refuse_too_much(memory_needs(config, training))
+
+
+def check_trace(config: Config) -> None:
+    spec, frames = config.spec, config.test.episodes * (config.spec.steps or USUAL_STEPS)
+    _refuse_too_much({"episodes": 4 * frames * (spec.frame_bytes + 8 * spec.state_size)})
+
+
+def _refuse_too_much(needs: dict[str, int]) -> None:
     total, limit = sum(needs.values()), memory_limit()
     if total > limit:
         raise SettingError(

@@ -29,7 +29,7 @@ def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
         if config.test.domain:
             config._test_world = test_world(config)
         with deadline(config.worker_timeout):  # a plugin's spec comes from running it
-            _check_fit(config)
+            _check_fit(config, training)
         limits.check_memory(config, training)
         if training:
             limits.check_budget(config)
@@ -40,14 +40,14 @@ def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
     return config
 
 
-def _check_fit(config: Config) -> None:
+def _check_fit(config: Config, training: bool) -> None:
     spec, method = config.spec, config.method
     if objection := method.objection(spec):
         others = ", ".join(registry.methods_for(spec))
         raise SettingError(
             "method.id", f"{method.id} {objection}. Methods that can run here: {others}"
         )
-    for where, section in reversed(list(method.walk("method"))):
+    for where, section in reversed(list(method.walk("method") if training else ())):
         try:
             section.check_fit(spec)
         except SettingError as problem:
@@ -83,3 +83,10 @@ def test_world(config: Config) -> DomainSettings:
     except InputError as error:
         key, _, reason = str(error).removeprefix("test: ").partition(": ")
         raise SettingError(f"test.{key}", reason) from None
+
+
+def for_eval(config: Config) -> dict[str, Any]:
+    """Its keys, with the test world as the only one."""
+    tree = config.as_tree() | {"domain": test_world(config).as_tree()}
+    tree["test"]["domain"] = {}
+    return tree

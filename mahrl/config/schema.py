@@ -12,7 +12,9 @@ from mahrl.plans import Plan
 from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, key, section
 from mahrl.spec import Spec
 
-MAY_CHANGE_ON_RESUME = ("budget", "workers", "executor", "device", "worker_timeout", "checkpoint")
+MAY_CHANGE_ON_RESUME = (
+    *("budget", "workers", "executor", "ray_address", "device", "worker_timeout", "checkpoint"),
+)
 TRAINING_PER_VALIDATION = 4  # frames, unless `validation.every` is set
 
 Workers = Annotated[Literal["auto"] | Whole, expecting("auto or a whole number, 0 or more")]
@@ -51,6 +53,9 @@ class Test(Settings):
         "Frames between tests; null is a twentieth of `budget.frames`, or without that budget, "
         "a quarter of the frames so far.",
     )
+    render: Literal["gif", "png"] | None = key(
+        None, "At each test, also draw an episode into `renders/`, as `gif` or `png`."
+    )
     domain: dict[str, Any] = key({}, "Domain keys that differ for tests and `eval`.")
 
 
@@ -65,7 +70,8 @@ class Config(Settings):
         "auto", "Rollout processes; 0 runs in this process; `auto` is one for each useful core."
     )
     worker_timeout: Positive = key(600.0, "Seconds that one job may take, compiling included.")
-    executor: Literal["pipes"] = key("pipes", "How jobs reach the workers.")
+    executor: Literal["pipes", "ray"] = key("pipes", "How jobs reach the workers.")
+    ray_address: str | None = key(None, "The cluster's HOST:PORT; null takes `RAY_ADDRESS`.")
     device: Literal["cpu", "cuda"] = key("cpu", "Where gradient learners run.")
     domain: SerializeAsAny[DomainSettings] = key(..., "The world.")
     method: SerializeAsAny[Method] = key(..., "How the team learns.")

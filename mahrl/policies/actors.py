@@ -30,7 +30,7 @@ class Actor(Policy):
 
     def __init__(self, spec: Spec, network: Network, groups: Groups, inputs: Inputs) -> None:
         super().__init__(spec)
-        self.network, self._groups, self._inputs = network, groups, inputs
+        self.network, self.groups, self.inputs = network, groups, inputs
         self.memory_size = network.memory_size
         self._direct = self.SQUASHES and spec.bounded and not spec.options
 
@@ -40,14 +40,14 @@ class Actor(Policy):
         self._scaler = job.parameters["scaler"][0] if "scaler" in job.parameters else None
         members, shape = job.parameters["members"], self.actions.shape[:2]
         self._running = Running(
-            self.network, members, shape[0] // len(members), self._groups.of_agent, self._direct
+            self.network, members, shape[0] // len(members), self.groups.of_agent, self._direct
         )
         outputs = np.zeros((*shape, self.network.outputs), np.float32)
         self._outputs = self.actions if self._direct else outputs
         self._memory_before = self.memory.copy()
 
     def act(self, scene: Scene, live: Ints) -> Floats:
-        inputs = self._inputs(scene.observations, scene.times[:, None, None], self._scaler)
+        inputs = self.inputs(scene.observations, scene.times[:, None, None], self._scaler)
         if self.memory_size:
             self.memory[scene.times == 0] = 0
             self._memory_before[:] = self.memory
@@ -77,6 +77,10 @@ class Actor(Policy):
                 acting.act_randomly(self, scene)
                 np.copyto(self.actions, planned, where=~stray)
 
+    def owners(self) -> dict[str, tuple[int, Groups]]:
+        each = Groups(self.spec.agents)
+        return {"members": (1, self.groups), "log_std": (1, self.groups), "scaler": (2, each)}
+
     def decisions(self) -> Table:
         return {"memory": self._memory_before} if self.memory_size else {}
 
@@ -93,7 +97,7 @@ class SamplingActor(Actor):
         split = self.spec.continuous
         values, scores = outputs[..., :split], outputs[..., split : split + self.spec.options]
         if self._explores and split:
-            spread = np.exp(self._parameters["log_std"][0])[self._groups.of_agent]
+            spread = np.exp(self._parameters["log_std"][0])[self.groups.of_agent]
             values = values + spread * acting.normal(self, scene)
         if self._explores and self.spec.options:  # Gumbel noise makes the best score a sample
             scores = scores - np.log(

@@ -1,10 +1,12 @@
 """What a rollout needs of a policy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
 from mahrl.arrays import Floats, Ints
+from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
 from mahrl.spec import Spec
@@ -27,6 +29,18 @@ class Policy(ABC):
     @abstractmethod
     def act(self, scene: Scene, live: Ints) -> Floats:
         """Fill the `live` rows of `actions`, and return it."""
+
+    @property
+    def option_names(self) -> list[str]:
+        """What its decision "option" chooses among, if it has one."""
+        return []
+
+    def ban(self, options: Sequence[str]) -> None:  # noqa: B027
+        """Never choose those of these options that it has."""
+
+    def owners(self) -> dict[str, tuple[int, Groups]]:
+        """For each parameter that differs between agents: the axis along which, and who shares."""
+        return {}
 
     def decisions(self) -> Table:
         """Arrays [episodes, agents, ...] that `act` rewrites and that are worth recording."""

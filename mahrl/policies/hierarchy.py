@@ -1,13 +1,13 @@
 """Each agent's selector picks an option, and that option's network gives the action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from mahrl import noise
-from mahrl.arrays import Doubles, Flags, Floats, Ints
+from mahrl.arrays import Doubles, Flags, Floats, Ints, Parameters
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
@@ -51,7 +51,7 @@ class HierarchicalPolicy(Policy):
 
     def __init__(self, spec: Spec, options: Options, upper: Upper, lower: Lower) -> None:
         super().__init__(spec)
-        self.options, self._upper, self._lower = options, upper, lower
+        self.options, self.upper, self.lower = options, upper, lower
         self._recalled = upper.network.memory_size if upper.network else 0
         self._remaining = lru_cache(4096)(lambda time: upper.inputs.remaining(np.array([[time]])))
         self.memory_size = self._recalled + upper.memory_size
@@ -70,7 +70,7 @@ class HierarchicalPolicy(Policy):
 
     def start(self, job: Job) -> None:
         super().start(job)
-        upper, lower, parameters = self._upper, self._lower, job.parameters
+        upper, lower, parameters = self.upper, self.lower, job.parameters
         shape, each_team = self.actions.shape[:2], job.seeds.shape[1]
         if upper.network:
             members, groups = parameters["members"], upper.groups.of_agent
@@ -88,31 +88,35 @@ class HierarchicalPolicy(Policy):
         self._practising = np.flatnonzero(practice >= 0)
         self._practised = practice[self._practising, None] % len(self.spec.skills)
 
-        skills = parameters["skills"][0].reshape(len(lower.sets), -1, lower.network.size)
-        weights = np.concatenate([skills, self._moves], axis=1).reshape(-1, lower.network.size)
+        weights = self.option_weights(parameters).reshape(-1, lower.network.size)
         routes = self._chosen if len(lower.sets) == 1 else self._chosen.copy()
         self._skills = Routed(lower.network, weights, routes, self._first_input, squash=True)
         self._focused = np.zeros((*shape, self.spec.skill_inputs * lower.focused), np.float32)
         self._noise = parameters["noise"].item() if "noise" in parameters else 0.0
         self._noise *= bool(self.noise.any())
 
+    def option_weights(self, parameters: Parameters) -> Floats:
+        """[sets, options, size]"""
+        skills = parameters["skills"][0].reshape(len(self._moves), -1, self.lower.network.size)
+        return np.concatenate([skills, self._moves], axis=1)
+
     def act(self, scene: Scene, live: Ints) -> Floats:
-        if self._upper.hold == 1 or scene.times[live[0]] % self._upper.hold == 0:
+        if self.upper.hold == 1 or scene.times[live[0]] % self.upper.hold == 0:
             self._select(scene, live)
         elif (idle := scene.active & (self._chosen < 0))[live].any():
             self._select_for(idle, scene, live)
         if self._skills.routes is not self._chosen:
             self._skills.routes[:] = self._rows[self._agents, self._chosen]
-        if self._lower.focused:
+        if self.lower.focused:
             self.options.focus(scene.observations, self._chosen, live, self._focused)
-        inputs = self._focused if self._lower.focused else scene.observations
+        inputs = self._focused if self.lower.focused else scene.observations
         self._skills.forward(inputs, live, self.actions)
         if self._noise:
             acting.add_noise(self, scene, live, self._noise)
         return self.actions
 
     def _select(self, scene: Scene, live: Ints) -> None:
-        upper, options, self._scene, self._live = self._upper, self.options, scene, live
+        upper, options, self._scene, self._live = self.upper, self.options, scene, live
         appended = self._remaining(scene.times.item(live[0]))
         signs = options.shown(scene.observations, upper.pooled, appended, live, self._inputs)
         if not self.spec.has_readings:
@@ -153,7 +157,7 @@ class HierarchicalPolicy(Policy):
             raise RunError(f"the selector gave NaN at step {self._scene.times[self._live[0]]}")
 
     def _network(self, inputs: Floats) -> Floats:
-        if not self._upper.network:
+        if not self.upper.network:
             raise RunError("this selector has no network; derive it from Evolved")
         before = self.memory[..., : self._recalled]
         scores, self._spare = (
@@ -172,13 +176,23 @@ class HierarchicalPolicy(Policy):
         at_the_start = np.zeros_like(self._scene.times)
         return noise.uniform(self.seeds, acting.RANKING, at_the_start, len(self.options))[:, None]
 
+    @property
+    def option_names(self) -> list[str]:
+        return self.options.names
+
+    def ban(self, options: Sequence[str]) -> None:
+        self.options.banned[:] = [name in options for name in self.options.names]
+
+    def owners(self) -> dict[str, tuple[int, Groups]]:
+        return {"members": (1, self.upper.groups), "skills": (1, self.lower.sets)}
+
     def decisions(self) -> Table:
         """Under "option", the one that acted, or -1 where none was available."""
         return {"option": self._chosen}
 
     def selector_inputs(self, observations: Floats, times: Ints) -> Floats:
         """[frames, agents, *] `View.inputs` for recorded observations, and times [frames]."""
-        upper, rows = self._upper, np.arange(len(times))
+        upper, rows = self.upper, np.arange(len(times))
         inputs = np.empty((*observations.shape[:2], upper.inputs.size), np.float32)
         appended = upper.inputs.remaining(times[:, None])
         return self.options.shown(observations, upper.pooled, appended, rows, inputs)
@@ -188,10 +202,10 @@ class HierarchicalPolicy(Policy):
 
         Whatever else a selector gives its network is left at zero.
         """
-        network, seen = self._upper.network, transitions["next_observations"]
+        network, seen = self.upper.network, transitions["next_observations"]
         assert network
         inputs = self.selector_inputs(seen, transitions["next_times"])[:, agent]
-        width = self._upper.network_inputs
+        width = self.upper.network_inputs
         scores = cross(network, genomes, np.pad(inputs, ((0, 0), (0, width)))[:, :width])
         allowed = self.options.available(seen, transitions["next_skill_mask"])[:, agent]
         picks = np.where(allowed, scores, -np.inf).argmax(axis=2)

@@ -11,17 +11,23 @@ COMPASS = {"east": (1, 0), "north": (0, 1), "west": (-1, 0), "south": (0, -1)}
 NOTHING = np.zeros((0, 0), np.float32)  # to append
 
 
+def option_names(spec: Spec, compass: bool) -> list[str]:
+    return spec.skill_names + (list(COMPASS) if compass else [])
+
+
 class Options:
     """The domain's skills, then perhaps the compass moves. Arrays are [rows, agents, *]."""
 
     def __init__(self, spec: Spec, compass: bool) -> None:
         self._spec = spec
         self.moves = np.array(list(COMPASS.values()) if compass else [], np.float32).reshape(-1, 2)
-        self.names = spec.skill_names + (list(COMPASS) if compass else [])
+        self.names = option_names(spec, compass)
+        self.banned = np.zeros(len(self.names), bool)
         starts = np.array([skill.first_input for skill in spec.skills])
         self.first_input: Ints = np.pad(starts, (0, len(self.moves)))
         signs = starts // spec.skill_inputs if spec.has_readings else np.arange(len(starts))
-        self._sign_of = np.pad(signs, (0, len(self.moves)), constant_values=-1)
+        # Where each one's sign of being available is; -1 if it always is.
+        self.sign_of = np.pad(signs, (0, len(self.moves)), constant_values=-1)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -44,7 +50,7 @@ class Options:
 
     def available(self, observations: Floats, skill_mask: Floats) -> Flags:
         signs = self.strongest(observations) if self._spec.has_readings else skill_mask
-        return (signs[..., self._sign_of] >= 0) | (self._sign_of < 0)
+        return (signs[..., self.sign_of] >= 0) | (self.sign_of < 0)
 
     def spent(self, result: Result) -> Doubles:
         """[episodes] How many options an agent had after its first step and lacked after its last.
@@ -68,7 +74,7 @@ class Options:
 
         `signs` start with the strongest readings, or in a domain with none, are its skill mask.
         """
-        _choose(scores, signs, self._sign_of, active, live, chosen)
+        _choose(scores, signs, self.sign_of, self.banned, active, live, chosen)
 
     def focus(self, observations: Floats, chosen: Ints, live: Ints, focused: Floats) -> None:
         """Fill `focused` with each chosen skill's channel, blank but for its highest reading."""
@@ -109,7 +115,13 @@ def _highest(values: Floats, start: int, count: int) -> np.float32:
 
 @kernel
 def _choose(
-    scores: Floats, signs: Floats, sign_of: Ints, active: Flags, live: Ints, chosen: Ints
+    scores: Floats,
+    signs: Floats,
+    sign_of: Ints,
+    banned: Flags,
+    active: Flags,
+    live: Ints,
+    chosen: Ints,
 ) -> None:
     lowest, u = np.float32(-np.inf), np.uint64
     best_score, offer = np.empty(len(live), np.float32), np.empty(len(live), np.float32)
@@ -119,6 +131,8 @@ def _choose(
         for i in range(len(live)):
             best[i], best_score[i] = -1, lowest
         for option in range(len(sign_of)):
+            if banned[option]:
+                continue
             place, always, number = (
                 u(max(sign_of[option], 0)),
                 sign_of[option] < 0,

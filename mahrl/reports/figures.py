@@ -11,24 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from mahrl.pictures.style import STYLE
 from mahrl.reports import statistics
 from mahrl.reports.conditions import Condition
+from mahrl.sketch import COLOURS
 
 POINTS = 100  # on the common axis of frames
 WIDTH = 6.75  # inches
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
-STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "text.parse_math": False,  # a name with $ in it is not a formula
-    "text.usetex": False,
-    "pdf.fonttype": 42,  # publishers refuse Type 3
-    "svg.hashsalt": "mahrl",
-}
 
 
 class Drawing(NamedTuple):

@@ -7,6 +7,9 @@ from typing import Protocol
 from mahrl.deadline import deadline
 from mahrl.jobs import Job, Result
 
+ATTEMPTS = 3  # at one job
+STARTUP_SECONDS = 120.0  # on top of the timeout, for a new worker's imports
+
 
 class Play(Protocol):
     def __call__(self, job: Job) -> Result: ...

@@ -14,12 +14,10 @@ from mahrl import machine, trail
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.rollout.channel import Channel, nameless_file
-from mahrl.rollout.executor import Executor, Play
+from mahrl.rollout.executor import ATTEMPTS, STARTUP_SECONDS, Executor, Play
 
 log = logging.getLogger(__name__)
 
-ATTEMPTS = 3  # at one job
-STARTUP_SECONDS = 120.0  # on top of the timeout, for a new worker's imports
 CLOSING_SECONDS = 2.0  # for an idle worker to close its environments
 
 
@@ -50,15 +48,8 @@ class _Worker:
         self.owed.extend(numbers)
         if self.ready:
             self.outbox.rewind()
-        self._send([self._trim(jobs[number]) for number in numbers])
+        self._send([jobs[number].for_holder_of(self._slots) for number in numbers])
         self.restart_clock()
-
-    def _trim(self, job: Job) -> Job:
-        """A slot's history goes only with its first job here."""
-        if job.segment and job.segment.slot not in self._slots:
-            self._slots.add(job.segment.slot)
-            return job
-        return job.without_history()
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(BrokenPipeError):  # its death is noticed when results are due

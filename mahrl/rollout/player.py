@@ -17,7 +17,7 @@ from mahrl.spec import Spec
 class Player:
     """It travels to workers as settings, and builds its worlds where it lands.
 
-    `spec` is the one that the team trains under; `files` are the plugin files that the rest names.
+    `files` are the plugin files that the rest names.
     """
 
     def __init__(

@@ -4,10 +4,11 @@ That format is safetensors. Its metadata holds the kind of file, the format's ve
 state as JSON with each array's place marked, and a checksum. Nothing is pickled.
 """
 
+import csv
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,22 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(_for_a_spreadsheet, row) for row in rows)
+
+
+def _for_a_spreadsheet(value: Any) -> str | float | None:
+    """A leading quote keeps text from being run as a formula."""
+    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return value if isinstance(value, float | None) else as_text(value)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 
 def write_state(path: Path, kind: str, state: State, backup: Path | None = None) -> None:

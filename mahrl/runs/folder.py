@@ -44,6 +44,7 @@ class Run:
         self.previous_checkpoint_file = self.path / "checkpoint.previous.safetensors"
         self.kept_team_file = self.path / "team.safetensors"
         self.teams_folder = self.path / "teams"
+        self.renders_folder = self.path / "renders"
         self.last_team_file = self.teams_folder / "last.safetensors"
 
     def __repr__(self) -> str:

@@ -1,8 +1,10 @@
 """Gathers what a run needs, in an order that keeps start-up short and leaves nothing behind."""
 
 import shlex
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from mahrl import plugins
 from mahrl.arrays import State
@@ -11,6 +13,8 @@ from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, Interrupted
 from mahrl.loop import Loop
 from mahrl.machine import cores
+from mahrl.policies.base import Policy
+from mahrl.rollout.cluster import RayExecutor
 from mahrl.rollout.executor import Executor, InlineExecutor
 from mahrl.rollout.pipes import PipeExecutor
 from mahrl.rollout.player import Player
@@ -21,28 +25,35 @@ from mahrl.runs.signals import stop_requests
 from mahrl.spec import Spec
 
 
-def open_executor(config: Config, spec: Spec | None = None) -> Executor:
-    """`spec` is the one that the team trained under, if that is not the config's."""
-    sources = {
-        path: plugins.sources[path]
-        for path in code.portable(config.as_tree())[1].values()
-        if path in plugins.sources
-    }
-    player = Player(config.method.policy, spec or config.spec, config.worlds, sources)
-    workers = _useful_workers(config) if config.workers == "auto" else config.workers
+def open_executor(
+    config: Config,
+    make_policy: Callable[[Spec], Policy] | None = None,
+    named: dict[str, Any] | None = None,
+) -> Executor:
+    """For another policy than the method's own, `named` holds the keys that name its plugins."""
+    paths = code.portable(config.as_tree() | (named or {}))[1].values()
+    sources = {path: plugins.sources[path] for path in paths if path in plugins.sources}
+    player = Player(make_policy or config.method.policy, config.spec, config.worlds, sources)
+    if config.executor == "ray":
+        if config.workers == 0:
+            raise InputError("workers: 0 runs in this process; with executor: ray, set it to auto")
+        given = None if config.workers == "auto" else config.workers
+        useful = max(_useful_workers(config, sys.maxsize), 1)
+        return RayExecutor(player, config.ray_address, given, useful, config.worker_timeout)
+    workers = _useful_workers(config, cores()) if config.workers == "auto" else config.workers
     if workers:
         return PipeExecutor(player, workers, config.worker_timeout)
     return InlineExecutor(player, config.worker_timeout)
 
 
-def _useful_workers(config: Config) -> int:
+def _useful_workers(config: Config, cores: int) -> int:
     plan, world = config.plan(), config.worlds["train"]
     if "__main__:" in str(config.as_tree()):  # a script's or notebook's own code lives only here
         return 0
     if isinstance(world, ExternalSettings):  # even one worker shields the run from its crashes
-        return min(cores(), plan.teams * plan.episodes)
+        return min(cores, plan.teams * plan.episodes)
     jobs = plan.teams * -(-plan.episodes // world.batch_episodes(config.spec))
-    return workers if (workers := min(cores(), jobs)) > 1 else 0
+    return workers if (workers := min(cores, jobs)) > 1 else 0
 
 
 @contextmanager

@@ -3,15 +3,25 @@
 import json
 import os
 import time
+from typing import Any
 
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import RecordWriter
-from tensorboardX.summary import image
 
-from mahrl.arrays import Array, Metrics, State
+from mahrl.arrays import Metrics, State
 from mahrl.runs.folder import Run
 
 FLUSH_SECONDS = 2.0
+
+ALL_LOGGED = 512  # generations
+ROWS_IN_A_DOUBLING = 128  # after those
+
+
+def stride(generation: int) -> int:
+    """How many generations there are to a logged one by now."""
+    return (
+        1 if generation < ALL_LOGGED else (1 << generation.bit_length()) // (2 * ROWS_IN_A_DOUBLING)
+    )
 
 
 class MetricsLog:
@@ -57,10 +67,9 @@ class MetricsLog:
         if time.monotonic() - self._flushed > FLUSH_SECONDS:
             self._flush()
 
-    def add_pictures(self, frames: int, pictures: dict[str, Array]) -> None:
-        """Images [height, width] in [0, 1], for TensorBoard alone."""
-        for tag, picture in pictures.items():
-            self._write_event(Event(step=frames, summary=image(tag, picture, dataformats="HW")))
+    def add_summary(self, frames: int, summary: Any) -> None:
+        """For TensorBoard alone."""
+        self._write_event(Event(step=frames, summary=summary))
 
     def _write_event(self, event: Event) -> None:
         event.wall_time = time.time()

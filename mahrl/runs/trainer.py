@@ -10,10 +10,10 @@ from mahrl.arrays import Metrics, Parameters, State
 from mahrl.errors import Interrupted
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
-from mahrl.runs import files
+from mahrl.runs import dashboard, files
 from mahrl.runs.folder import Run
 from mahrl.runs.gauges import Gauges
-from mahrl.runs.metrics import MetricsLog
+from mahrl.runs.metrics import MetricsLog, stride
 from mahrl.runs.progress import Reporter
 from mahrl.runs.team import Team
 from mahrl.seeds import episode_seeds
@@ -46,6 +46,8 @@ class Trainer:
         for frames in run.team_frames():
             if frames >= loop.counters.frames:
                 run.team_file(frames).unlink()
+                for picture in run.renders_folder.glob(f"{frames}.*"):
+                    picture.unlink()
         self._log = MetricsLog(run, checkpoint["log"] if checkpoint else None)
         self._summary = self._summarise("interrupted")
 
@@ -73,7 +75,7 @@ class Trainer:
             if counters.frames >= self._test_due:
                 self._test(self._config.test.interval_episodes)
             self._log.commit()
-            self._record(loop.generation() | gauges.read(counters.frames))
+            self._generation(gauges)
             self._reporter.advance(self._done(), counters.frames, counters.kept_score, gauges.rate)
             counted = often.generations and counters.generations % often.generations == 0
             if counted or time.monotonic() - self._checkpointed >= often.seconds:
@@ -114,13 +116,15 @@ class Trainer:
         config, loop, frames = self._config, self._loop, self._loop.counters.frames
         start = time.perf_counter()
         subject = (loop.counters.kept_at, episodes)
-        if not self._tested or self._tested[0] != subject:  # the same team would score the same
+        is_new = not self._tested or self._tested[0] != subject
+        if is_new or not self._tested:  # the same team would score the same
             seeds = episode_seeds(config.seed, "test", 0, episodes)
             self._tested = subject, loop.play(Job.greedy(loop.kept, seeds, "test"))
         result = self._tested[1]
         self._team(loop.kept, loop.counters.kept_at).write(self._run.team_file(frames))
-        for optimizer in loop.optimizers.values():
-            self._log.add_pictures(frames, optimizer.pictures(self._recorded_episode))
+        self._log.add_summary(frames, dashboard.at_a_test(loop, is_new))
+        if config.test.render:
+            self._render(config.test.render)
         seconds = {"seconds/test": time.perf_counter() - start}
         self._record(scores.tagged("test", scores.means(result)) | seconds)
 
@@ -128,9 +132,32 @@ class Trainer:
         self._test_due = (frames // every + 1) * every if every else frames + frames // 4 + 1
         return scores.report(result)
 
-    def _recorded_episode(self) -> Result:
-        seeds = episode_seeds(self._config.seed, "test", 0, 1)
-        return self._loop.play(Job.greedy(self._loop.champion(), seeds, "test", record=True))
+    def _render(self, suffix: str) -> None:
+        from mahrl.pictures.render import draw
+
+        config, loop, folder = self._config, self._loop, self._run.renders_folder
+        job = dashboard.episode_job(loop, loop.kept)
+        folder.mkdir(exist_ok=True)
+        file = folder / f"{loop.counters.frames}.{suffix}"
+        draw(config.worlds["test"], config.spec, job.seeds.item(), loop.play(job).transitions, file)
+
+    def _generation(self, gauges: Gauges) -> None:
+        """Once the logs are thinned, each stride keeps its last generation and first validation."""
+        loop, counters, validated_at = (
+            self._loop,
+            self._loop.counters,
+            self._loop.counters.validated_at,
+        )
+        metrics = loop.generation() | gauges.read(counters.frames)
+        every = stride(counters.generations)
+        if (
+            counters.generations % every == 0
+            or counters.validated_at // every > validated_at // every
+        ):
+            self._record(metrics)
+        if counters.generations == 1:
+            for summary in dashboard.opening(loop, metrics):
+                self._log.add_summary(0, summary)
 
     def _record(self, metrics: Metrics) -> None:
         self._log.add(self._loop.counters.frames, self._loop.counters.generations, metrics)

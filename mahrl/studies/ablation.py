@@ -20,12 +20,14 @@ from mahrl.runs.signals import stop_requests
 from mahrl.studies.cell import Order, carry_out
 from mahrl.studies.design import Design, read_design
 from mahrl.studies.folder import Cell, CellRun, Study
+from mahrl.studies.on_ray import on_ray
 from mahrl.studies.pool import in_parallel
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+MOST_TASKS = 1000  # handed to Ray at once, which runs as many as it has CPUs for
 CELL_BYTES = 500 * 2**20  # a process with torch and numba, before its run's own needs
 
 # Keys that do not make a cell another experiment. `resume` writes the horizon down.
@@ -67,14 +69,20 @@ def ablate(
         if not _is_done(run := folder.run(cell), design)
     }
     orders = [
-        Order(path, yaml_text.dump(config.as_tree()), design.worlds, trust, accept_changes)
+        Order(
+            path,
+            yaml_text.dump(config.as_tree() | {"executor": "pipes"}),
+            design.worlds,
+            trust,
+            accept_changes,
+        )
         for path, (_, config) in due.items()
     ]
-    jobs = jobs or _useful_jobs([config for _, config in due.values()])
+    configs = [config for _, config in due.values()]
     say = log.info if quiet else lambda text: print(text, flush=True)
     say(f"{len(due)} of {len(design.cells)} cells to run in {folder.path}")
     try:
-        for done, order in enumerate(_run(orders, min(jobs, len(orders) or 1)), 1):
+        for done, order in enumerate(_run(orders, configs, jobs), 1):
             say(f"[{done}/{len(orders)}] {describe(folder, due[order.folder][0])}")
     except KeyboardInterrupt:
         raise Interrupted("interrupted; run the same command again to continue") from None
@@ -107,14 +115,21 @@ def describe(folder: Study, cell: Cell) -> str:
     return line if row["return"] is None else f"{line}, return {row['return']:.3f}"
 
 
-def _run(orders: list[Order], jobs: int) -> Iterator[Order]:
+def _run(orders: list[Order], configs: list[Config], jobs: int | None) -> Iterator[Order]:
     if any("__main__:" in order.config for order in orders):  # such code lives only here
         for order in orders:
             carry_out(order)
             yield order
         return
     with stop_requests() as stop:
-        yield from in_parallel(orders, jobs, stop)
+        if cluster := next((each for each in configs if each.executor == "ray"), None):
+            yield from on_ray(
+                orders, cluster.ray_address, jobs or MOST_TASKS, _cores_each(configs), stop
+            )
+        else:
+            yield from in_parallel(
+                orders, min(jobs or _useful_jobs(configs), len(orders) or 1), stop
+            )
     if stop.is_set():
         raise KeyboardInterrupt
 
@@ -134,11 +149,14 @@ def _is_done(run: CellRun, design: Design) -> bool:
     return run.status == "finished" and len(run.world_scores(design.worlds)) == len(design.worlds)
 
 
+def _cores_each(configs: list[Config]) -> int:
+    return max([1, *(each.workers for each in configs if each.workers != "auto")])
+
+
 def _useful_jobs(configs: list[Config]) -> int:
-    workers = max((each.workers for each in configs if each.workers != "auto"), default=0)
     need = max((sum(limits.memory_needs(each, True).values()) for each in configs), default=0)
     by_memory = machine.memory_limit() // (CELL_BYTES + need)
-    return max(min(machine.cores() // max(workers, 1), by_memory), 1)
+    return max(min(machine.cores() // _cores_each(configs), by_memory), 1)
 
 
 def _change(run: CellRun, config: Config, accept_changes: bool) -> str | None:

@@ -13,13 +13,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from mahrl.config import yaml_text
-from mahrl.config.resolve import resolve
+from mahrl.config.resolve import for_eval, resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, locate, override_layer, read_layers, shipped
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.problems import first_problem
+from mahrl.runs.files import as_text
 from mahrl.schema import Count, Settings, Whole, expecting, key, plain
-from mahrl.studies.folder import Cell, as_text
+from mahrl.studies.folder import Cell
 
 MOST_CELLS = 10_000
 LONGEST_NAME = 80  # of a folder
@@ -118,8 +119,10 @@ def _checked(
             raise InputError(f"{layer.source}: seed: a study's seeds are set by its key `seeds`")
     config = resolve([*base, *layers])
     for world, keys in worlds.items():
-        changes = Layer.of(f"{name}: worlds.{world}", {f"test.{k}": v for k, v in keys.items()})
-        resolve([Layer.of(name, config.as_tree()), changes], training=False)
+        where = f"{name}: worlds.{world}"
+        changed = resolve([Layer.of(name, for_eval(config)), Layer.of(where, keys)], training=False)
+        if reason := changed.spec.mismatch(config.spec, any_numbers=True):
+            raise InputError(f"{where}: the team could not act in this world: {reason}")
     return config
 
 

@@ -1,7 +1,5 @@
 """A study's folder: its list of cells, how each stands, and `results.csv`."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from filelock import FileLock
 
 from mahrl.errors import InputError
 from mahrl.runs import files
+from mahrl.runs.files import as_text
 from mahrl.runs.folder import Location, Run
 
 FORMAT_VERSION = 1  # of study.json and worlds.json
@@ -34,10 +33,6 @@ class Cell:
     @property
     def label(self) -> str:
         return f"{self.variant}, {self.point}" if self.grid else self.variant
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 
 class CellRun(Run):
@@ -131,11 +126,9 @@ class Study:
         return row
 
     def write_results(self) -> None:
-        rows, text = self.results, io.StringIO()
+        rows = self.results
         columns = list(dict.fromkeys(name for row in rows for name in row))
-        table: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
-        csv.writer(text).writerows([map(_for_a_spreadsheet, line) for line in table])
-        files.write_text(self.results_file, text.getvalue())
+        files.write_csv(self.results_file, [columns, *(map(row.get, columns) for row in rows)])
 
     @contextmanager
     def shared_files(self) -> Iterator[None]:
@@ -147,10 +140,3 @@ class Study:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
         with lock:
             yield
-
-
-def _for_a_spreadsheet(value: Any) -> str:
-    """A leading quote keeps text from being run as a formula."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{value}"
-    return "" if value is None else as_text(value)

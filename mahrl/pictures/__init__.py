@@ -1,0 +1,1 @@
+"""Episodes as pictures, for files, windows and dashboards."""

@@ -1,0 +1,80 @@
+"""Trained teams put to work in another world: with more agents, with strangers, or impaired."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mahrl.arrays import Flags, Floats, Ints, Parameters
+from mahrl.groups import Groups
+from mahrl.jobs import Job, Table
+from mahrl.policies import acting
+from mahrl.policies.base import Policy
+from mahrl.scene import Scene
+from mahrl.spec import Spec
+
+
+class Troupe(NamedTuple):
+    """A trained team, and the agents [agents] that it plays."""
+
+    make_policy: Callable[[Spec], Policy]
+    trained: Spec
+    parameters: Parameters
+    plays: Flags
+
+
+class Cast(Policy):
+    """It holds its own parameters. An agent that no troupe plays is knocked out.
+
+    Such an agent acts in the middle of its range, and takes its first allowed option.
+    """
+
+    def __init__(self, troupes: Sequence[Troupe], banned: Sequence[str], spec: Spec) -> None:
+        super().__init__(spec)
+        self._parts = []
+        for troupe in troupes:
+            # Its sense of time stays the one that it trained with.
+            policy = troupe.make_policy(replace(spec, steps=troupe.trained.steps))
+            policy.ban(banned)
+            self._parts.append((policy, _reseated(troupe, policy), troupe.plays))
+
+    def start(self, job: Job) -> None:
+        super().start(job)
+        for policy, parameters, _ in self._parts:
+            policy.start(replace(job, parameters=parameters))
+        self._options = np.full(self.actions.shape[:2], -1)
+
+    def act(self, scene: Scene, live: Ints) -> Floats:
+        acting.choose(self, scene, scene.action_mask)
+        for policy, _, plays in self._parts:
+            np.copyto(self.actions, policy.act(scene, live), where=plays[:, None])
+            np.copyto(self._options, policy.decisions().get("option", -1), where=plays)
+        return self.actions
+
+    def decisions(self) -> Table:
+        return {"option": self._options}
+
+
+def _reseated(troupe: Troupe, policy: Policy) -> Parameters:
+    """An agent that did not train takes after one of its type that did; they take turns."""
+    trained, spec, parameters = troupe.trained, policy.spec, dict(troupe.parameters)
+    old, new = Groups(trained.kinds), Groups(spec.kinds)
+    kinds = np.array([old.names.index(kind) for kind in spec.kinds])
+    models = old.members[kinds, new.seats % old.sizes[kinds]]
+    models = [
+        trained.agents.index(a) if a in trained.agents else m
+        for a, m in zip(spec.agents, models, strict=True)
+    ]
+    before = troupe.make_policy(trained).owners()
+    for name, (axis, groups) in policy.owners().items():
+        if name in parameters:
+            array, owners = parameters[name], before[name][1]
+            by_group = array.reshape(
+                *array.shape[:axis], len(owners), array.shape[axis] // len(owners), array.shape[-1]
+            )
+            taken = by_group.take(owners.of_agent[models][groups.members[:, 0]], axis=axis)
+            parameters[name] = taken.reshape(
+                *array.shape[:axis], taken.shape[axis] * taken.shape[-2], array.shape[-1]
+            )
+    return parameters

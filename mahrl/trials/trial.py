@@ -1,0 +1,108 @@
+"""A run's team in a world of the user's choosing: what `eval` and `render` both set up."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mahrl.config.resolve import for_eval, resolve
+from mahrl.config.schema import Config
+from mahrl.config.sources import Layer, override_layer
+from mahrl.errors import InputError, suggest
+from mahrl.jobs import Job, Result
+from mahrl.runs import code
+from mahrl.runs.changes import refuse_changes
+from mahrl.runs.folder import Location, Run
+from mahrl.runs.team import Team
+from mahrl.seeds import episode_seeds
+from mahrl.spec import Spec
+
+_MAY_CHANGE = ("domain", "test", "seed", "workers", "executor", "ray_address", "worker_timeout")
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: Config
+    teams: list[tuple[Team, np.ndarray]]  # each with the agents that it plays
+    banned: list[str]  # options
+
+    @classmethod
+    def of(
+        cls,
+        folder: Location,
+        overrides: Iterable[str],
+        *,
+        episodes: int | None = None,
+        seed: int | None = None,
+        at: int | str | None = None,
+        without: Iterable[str] = (),
+        teammates: Mapping[str, Location] | None = None,
+        trust: bool = False,
+        accept_changes: bool = False,
+    ) -> "Trial":
+        run, allowed = Run.existing(folder), {"trust": trust, "accept_changes": accept_changes}
+        team = Team.read(run, at, **allowed)
+        config = _config(run, overrides, {"test.episodes": episodes, "seed": seed}, **allowed)
+        spec, teams = config.spec, [team]
+        owners = np.zeros(len(spec.agents), int)
+        for name, other in (teammates or {}).items():
+            owners[_agents(spec, name, "teammates", [])] = len(teams)
+            teams.append(Team.read(Run.existing(other), **allowed))
+        for each, whose in zip(teams, ["the team", *(teammates or {}).values()], strict=True):
+            if reason := spec.mismatch(each.spec, any_numbers=True):
+                raise InputError(f"domain: {whose} could not act in this world: {reason}")
+
+        options = list(
+            dict.fromkeys(o for t in teams for o in t.method.policy(t.spec).option_names)
+        )
+        names = [without] if isinstance(without, str) else list(without)
+        for name in names:
+            if name not in options:
+                owners[_agents(spec, name, "without", options)] = -1
+        plays = [(each, owners == i) for i, each in enumerate(teams)]
+        return cls(config, plays, [name for name in names if name in options])
+
+    def job(self, first: int, count: int, record: bool) -> Job:
+        """For held-out episodes, by their numbers."""
+        seeds = episode_seeds(self.config.seed, "test", first, count)
+        return self.config.worlds["test"].watched(Job.greedy({}, seeds, "test", record=record))
+
+    def play(self, job: Job) -> Result:
+        from mahrl.policies.cast import Cast, Troupe
+        from mahrl.runs.launch import open_executor
+
+        troupes = [Troupe(t.method.policy, t.spec, t.parameters, plays) for t, plays in self.teams]
+        methods = {str(i): team.method.as_tree() for i, (team, _) in enumerate(self.teams)}
+        config = self.config
+        with closing(
+            open_executor(config, partial(Cast, troupes, self.banned), methods)
+        ) as executor:
+            executor.submit(job.split(config.worlds["test"].batch_episodes(config.spec)))
+            return executor.collect()
+
+
+def _config(
+    run: Run, overrides: Iterable[str], given: dict[str, Any], trust: bool, accept_changes: bool
+) -> Config:
+    with code.guard(run, trust):
+        layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)
+        stored = resolve(
+            [*layers, Layer.of("eval", {"workers": 0, "executor": "pipes"})], training=False
+        )
+    options = Layer.of("eval", {key: value for key, value in given.items() if value is not None})
+    layers = [Layer.of(str(run.config_file), for_eval(stored)), override_layer(overrides), options]
+    config = resolve(layers, training=False)
+    refuse_changes(stored, config, _MAY_CHANGE, "for a team that is already trained")
+    return config
+
+
+def _agents(spec: Spec, name: str, key: str, other_names: list[str]) -> list[bool]:
+    """Those that an agent's name or a type's stands for."""
+    named = [name in each for each in zip(spec.agents, spec.kinds, strict=True)]
+    if not any(named):
+        hint = suggest(name, dict.fromkeys([*other_names, *spec.kinds, *spec.agents]))
+        raise InputError(f"{key}: unknown name {name!r}; {hint}")
+    return named
