@@ -23,7 +23,7 @@ class Sketch(NamedTuple):
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then Tol's muted ones.
 COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    *("#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#117733", "#DDCC77"),
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288"),
+    *("#999933", "#882255", "#CC6677", "#44AA99", "#AA4499", "#117733", "#DDCC77"),
 )
 NO_COLOUR = "#999999"

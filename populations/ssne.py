@@ -56,6 +56,8 @@ class Populations:
         self._statistics.register("fitness_max", max)
         self._statistics.register("fitness_mean", lambda values: sum(values) / len(values))
         self._statistics.register("fitness_min", min)
+        self._statistics.register("fitness_q1", lambda values: sorted(values)[len(values) // 4])
+        self._statistics.register("fitness_q3", lambda values: sorted(values)[~(len(values) // 4)])
 
     def lineage_scores(self, fitness: Doubles) -> Doubles:
         """[populations, members, 2] A line with no past is judged on the present alone."""

@@ -22,15 +22,16 @@ def test_one_board_holds_the_layout_hyperparameters_histograms_and_pictures():
     tags = board.Tags()
     assert [file.parent for file in run.path.rglob("events.*")] == [run.path]
     assert {"fitness/uav_0", "weights/skills/actors"} <= set(tags["histograms"])
-    assert set(tags["images"]) == {"kept_team/paths", "kept_team/skill_timeline"}
+    assert set(tags["images"]) == {"at_a_glance/which_paths", "at_a_glance/which_skills"}
+    assert min(tags["scalars"]) == "at_a_glance/test_return"
     figures = "credit lineage_score lines_alive migrant_share migrant_rank"
     assert {f"{name}/uav_1" for name in figures.split()} <= set(tags["scalars"])
 
     layout = Layout.FromString(
         board.Tensors("custom_scalars__config__")[0].tensor_proto.string_val[0]
     )
-    [band] = layout.category[1].chart[0].margin.series
-    assert (band.lower, band.upper) == ("fitness_min/uav_0", "fitness_max/uav_0")
+    [band] = layout.category[1].chart[1].margin.series
+    assert (band.lower, band.upper) == ("fitness_q1/uav_0", "fitness_q3/uav_0")
     keys = board.PluginTagToContent("hparams")[SESSION_START_INFO_TAG]
     assert (
         parse_session_start_info_plugin_data(keys).hparams["method.credit.id"].string_value == "d"
@@ -41,6 +42,7 @@ def test_one_board_holds_the_layout_hyperparameters_histograms_and_pictures():
     population = run.populations["uav_0"]
     roots = [population.lineage(member)[-1] for member in range(len(population))]
     assert last["credit/uav_0"] == pytest.approx(population.fitness.mean())
+    assert [last[f"fitness_q{i}/uav_0"] for i in (1, 3)] == sorted(population.fitness)[3:9:5]
     assert last["lines_alive/uav_0"] == len({root.id for root in roots})
     assert last["migrant_share/uav_0"] == sum(root.origin == "migrant" for root in roots) / 12
 

@@ -178,6 +178,7 @@ def test_statistics_worked_out_on_paper():
     populations = numbered(2)
     populations.score(pairs(1, 4))
     expected = {"fitness_max": 4, "fitness_mean": 2.5, "fitness_min": 1, "diversity": 0.5}
+    expected |= {"fitness_q1": 1, "fitness_q3": 4}
     assert populations.metrics() == [
         expected | {"hall_of_fame": 4, "lineage_score": 2.5, "lines_alive": 2}
     ]

@@ -44,7 +44,11 @@ def projected_target(
     place = (torch.addcmul(reward_t, discount_t, atoms) - atoms[0]) * (
         last / (atoms[-1] - atoms[0])
     )
-    below = place.clamp_(0, last).floor().clamp_(max=last - 1)
+    place.clamp_(0, last)
+    if not place.is_cpu:  # a GPU's scatter adds in no fixed order
+        distances = (place[..., None] - torch.arange(last + 1, device=place.device)).abs()
+        return (chances_t[..., None] * (1 - distances).relu()).sum(dim=-2)
+    below = place.floor().clamp_(max=last - 1)
     upper_part, index = chances_t * (place - below), below.long().clamp_(0, last - 1)
     target = torch.zeros_like(chances_t).scatter_add_(-1, index, chances_t - upper_part)
     return target.scatter_add_(-1, index + 1, upper_part)

@@ -1,22 +1,27 @@
 """A sketch as a figure: paths coloured by skill, sites by type and status, and a legend."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle
+from matplotlib.patches import Circle, Patch
 
 from mahrl.arrays import Array
 from mahrl.pictures.strokes import Strokes
 from mahrl.sketch import Sketch
 from mahrl.spec import Spec
 
-SITE_MARKERS, AGENT_MARKERS = "sDphP8X", "^v<>d"
-MOST_IN_LEGEND = 24
+SITE_MARKERS, AGENT_MARKERS = "sDpPXh8", "^v<>d"
+MOST_IN_LEGEND = MOST_NAMED_SITES = 24
+OPEN, DONE = "white", "0.35"
+
+Legend = list[tuple[Artist, str]]
 
 
 class Plot:
@@ -27,57 +32,52 @@ class Plot:
         self.figure = Figure((6.2, 0.7 + 3.9 * min(height / width, 1.4)), layout="constrained")
         self._axes = axes = self.figure.subplots()
         axes.set(xlim=(0, width), ylim=(0, height), aspect="equal", xlabel="x", ylabel="y")
+        axes.locator_params(nbins=5)
         axes.spines[:].set_visible(True)
-        self._segments = np.stack([sketch.paths[:-1], sketch.paths[1:]], axis=2)
-        colours = np.array(strokes.colours)[strokes.numbers].ravel()
-        self._lines = LineCollection([], colors=colours.tolist(), linewidths=1.5, capstyle="round")
-        axes.add_collection(self._lines)
-        legend = [
-            (Line2D([], [], color=colour), label)
-            for colour, label in zip(strokes.colours, strokes.labels, strict=True)
-        ][:MOST_IN_LEGEND]
-
-        def mark(
-            marker: str, x: Any = (), y: Any = (), fill: str = "white", size: float = 7
-        ) -> Line2D:
-            style: dict[str, Any] = {
-                "markerfacecolor": fill,
-                "markeredgecolor": "black",
-                "markersize": size,
-            }
-            line = Line2D(
-                np.ravel(x), np.ravel(y), linestyle="", marker=marker, clip_on=False, **style
-            )
-            return axes.add_line(line)
-
-        kinds, self._sites = list(dict.fromkeys(site.kind for site in sketch.sites)), []
-        for site in sketch.sites:
-            axes.add_patch(Circle((site.x, site.y), site.radius, color="black", alpha=0.06, lw=0))
-            self._sites.append(
-                mark(
-                    SITE_MARKERS[kinds.index(site.kind) % len(SITE_MARKERS)], site.x, site.y, size=9
-                )
-            )
-        legend += [
-            (mark(SITE_MARKERS[i % len(SITE_MARKERS)]), kind) for i, kind in enumerate(kinds)
-        ]
-        if any(site.done_at is not None for site in sketch.sites):
-            legend.append((mark("s", fill="0.35"), "complete"))
-        legend.append((mark("o", sketch.paths[0, :, 0], sketch.paths[0, :, 1], size=3.5), "start"))
-        self._agents = []
-        for i, kind in enumerate(dict.fromkeys(spec.kinds)):
-            line = mark(AGENT_MARKERS[i % len(AGENT_MARKERS)], fill="black", size=5)
-            self._agents.append((line, np.array(spec.kinds) == kind))
-            legend.append((line, kind))
+        legend = [*self._add_paths(strokes), *self._add_sites(), *self._add_agents(spec)]
         self.figure.legend(*zip(*legend, strict=True), loc="outside right center", frameon=False)
         self.show(len(self._segments))
+
+    def _add_paths(self, strokes: Strokes) -> Legend:
+        self._segments = np.stack([self._sketch.paths[:-1], self._sketch.paths[1:]], axis=2)
+        colours = np.array(strokes.colours)[strokes.numbers].ravel()
+        self._lines = LineCollection([], colors=colours.tolist(), linewidths=1.5, capstyle="round")
+        self._axes.add_collection(self._lines)
+        handles = [Line2D([], [], color=colour) for colour in strokes.colours[:MOST_IN_LEGEND]]
+        return list(zip(handles, strokes.labels, strict=False))
+
+    def _add_sites(self) -> Legend:
+        sites = self._sketch.sites
+        markers = dict(zip(dict.fromkeys(s.kind for s in sites), cycle(SITE_MARKERS)))
+        self._sites = [self._mark(markers[s.kind], OPEN, 9, s.x, s.y) for s in sites]
+        for kind, x, y, radius, _ in sites:
+            self._axes.add_patch(Circle((x, y), radius, color="black", alpha=0.06, lw=0))
+            if len(sites) <= MOST_NAMED_SITES:
+                self._axes.annotate(kind, (x, y), (6, 6), textcoords="offset points")
+        legend: Legend = [(self._mark(marker, OPEN, 7), kind) for kind, marker in markers.items()]
+        if any(site.done_at is not None for site in sites):
+            legend.append((Patch(color=DONE), "complete"))
+        return legend
+
+    def _add_agents(self, spec: Spec) -> Legend:
+        legend: Legend = [(self._mark("o", OPEN, 3.5, *self._sketch.paths[0].T), "start")]
+        self._agents = []
+        for kind, marker in zip(dict.fromkeys(spec.kinds), cycle(AGENT_MARKERS)):
+            self._agents.append((self._mark(marker, "black", 5), np.array(spec.kinds) == kind))
+            legend.append((self._agents[-1][0], kind))
+        return legend
+
+    def _mark(self, marker: str, fill: str, size: float, x: Any = (), y: Any = ()) -> Line2D:
+        line = Line2D(np.ravel(x), np.ravel(y), linestyle="", marker=marker, clip_on=False)
+        line.set(markerfacecolor=fill, markeredgecolor="black", markersize=size)
+        return self._axes.add_line(line)
 
     def show(self, step: int) -> None:
         """The world after so many steps."""
         self._axes.set_title(f"step {step}")
         self._lines.set_segments(list(self._segments[:step].reshape(-1, 2, 2)))
         for line, site in zip(self._sites, self._sketch.sites, strict=True):
-            line.set_markerfacecolor("0.35" if site.done_at and site.done_at <= step else "white")
+            line.set_markerfacecolor(DONE if site.done_at and site.done_at <= step else OPEN)
         for line, agents in self._agents:
             line.set_data(*self._sketch.paths[step, agents].T)
 

@@ -39,7 +39,7 @@ def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path 
         return _play(frames)
     with files.replacing(file) as partial:
         if world.SKETCHES and suffix != ".gif":
-            return plot.figure.savefig(partial, format=suffix[1:], dpi=200)
+            return plot.figure.savefig(partial, format=suffix[1:], dpi=200, bbox_inches="tight")
         first, *rest = map(Image.fromarray, frames)
         if suffix == ".png":
             return rest[-1].save(partial, "png")

@@ -8,27 +8,28 @@ from mahrl.pictures.strokes import Strokes
 from mahrl.sketch import Sketch
 from mahrl.spec import Spec
 
-SIDE, MARGIN, LINE, LEGEND = 280, 8, 14, 130  # pixels
+WIDTH, HEIGHT = 350, 204  # of TensorBoard's cards, which spoil text that they have to shrink
+MARGIN, LINE, NAMES = 6, 14, 70  # pixels
 MOST_AGENTS = 24  # in a timeline
 
 
-def _canvas(width: int, height: int, strokes: Strokes) -> tuple[Image.Image, ImageDraw.ImageDraw]:
-    """With a legend to the right of that size."""
-    listed = list(zip(strokes.labels, strokes.colours, strict=True))[:MOST_AGENTS]
-    image = Image.new("P", (width + LEGEND, max(height, LINE * len(listed) + MARGIN)), (255,) * 3)
-    pen = ImageDraw.Draw(image)
-    for i, (label, colour) in enumerate(listed):
-        top = MARGIN + LINE * i
-        pen.rectangle((width, top, width + 8, top + 8), colour)
-        pen.text((width + 12, top - 2), label.replace("\n", " "), "black")
-    return image, pen
+def _canvas(height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image = Image.new("RGB", (WIDTH, height), "white")
+    return image, ImageDraw.Draw(image)
+
+
+def _legend(pen: ImageDraw.ImageDraw, strokes: Strokes, left: int, top: int, columns: int) -> None:
+    for i, (label, colour) in enumerate(zip(strokes.labels, strokes.colours, strict=True)):
+        x, y = left + i % columns * WIDTH // columns, top + i // columns * LINE
+        pen.rectangle((x, y, x + 8, y + 8), colour)
+        pen.text((x + 12, y - 2), label.replace("\n", " "), "black")
 
 
 def paths(sketch: Sketch, strokes: Strokes) -> Array:
     """[height, width, 3] A site is named by its type, and filled if it was completed."""
-    scale = SIDE / max(sketch.extent)
+    scale = (HEIGHT - 2 * MARGIN) / max(sketch.extent)
     width, height = (round(scale * each) + 2 * MARGIN for each in sketch.extent)
-    image, pen = _canvas(width, height, strokes)
+    image, pen = _canvas(HEIGHT)
 
     def pixels(points: object) -> Array:
         return np.asarray(np.array(points) * [scale, -scale] + [MARGIN, height - MARGIN])
@@ -43,18 +44,22 @@ def paths(sketch: Sketch, strokes: Strokes) -> Array:
         pen.line([*points[step][agent], *points[step + 1][agent]], strokes.colours[number], 2)
     for site in sketch.sites:
         pen.text(tuple(pixels([site.x, site.y]) - (3, 6)), site.kind.replace("\n", " "), "black")
-    return np.asarray(image.convert("RGB"))
+    _legend(pen, strokes, width + MARGIN, MARGIN, columns=1)
+    return np.asarray(image)
 
 
 def timeline(spec: Spec, strokes: Strokes) -> Array:
     """[height, width, 3] A row for each agent, with time running to the right."""
-    agents, steps, names = spec.agents[:MOST_AGENTS], len(strokes.numbers), 70
-    image, pen = _canvas(names + SIDE + MARGIN, LINE * (len(agents) + 1) + MARGIN, strokes)
+    agents, steps, right = spec.agents[:MOST_AGENTS], len(strokes.numbers), WIDTH - MARGIN
+    bottom = LINE * (len(agents) + 1) + MARGIN
+    image, pen = _canvas(bottom + LINE * -(-len(strokes.labels) // 2))
+    _legend(pen, strokes, MARGIN, bottom, columns=2)
     for row, agent in enumerate(agents):
         top = MARGIN + LINE * row
-        pen.text((2, top - 2), agent.replace("\n", " ")[:11], "black")
+        pen.text((MARGIN, top - 2), agent.replace("\n", " ")[:11], "black")
         for step in np.flatnonzero(np.diff(strokes.numbers[:, row], prepend=-1)).tolist():
             colour = strokes.colours[strokes.numbers[step, row]]
-            pen.rectangle((names + SIDE * step // steps, top, names + SIDE, top + LINE - 4), colour)
-    pen.text((names, MARGIN + LINE * len(agents) - 2), f"{steps} steps", "black")
-    return np.asarray(image.convert("RGB"))
+            left = NAMES + (right - NAMES) * step // steps
+            pen.rectangle((left, top, right, top + LINE - 4), colour)
+    pen.text((NAMES, MARGIN + LINE * len(agents) - 2), f"{steps} steps", "black")
+    return np.asarray(image)

@@ -18,6 +18,7 @@ from mahrl.pictures import thumbnails
 from mahrl.pictures.strokes import Strokes
 from mahrl.runs.code import portable
 from mahrl.runs.files import as_text
+from mahrl.runs.metrics import FIRST_GROUP
 from mahrl.seeds import episode_seeds
 
 BINS, MOST_VALUES = 30, 4096  # of a histogram; more values are sampled evenly
@@ -26,10 +27,11 @@ MOST_CHARTS = 12  # of one kind
 # Each group's charts, with the patterns of their tags. One that matches no tag is left out.
 _CHARTS = {
     "Scores": {
-        "return": "(train|validation|test)/return$",
-        "success": "(train|validation|test)/success$",
-        "frames a second": "speed/",
+        "held-out return": "test/return$",
+        "held-out success": "test/success$",
+        "training and validation return": "(train|validation)/return$",
     },
+    "Fitness": {"best": "fitness_max/"},
     "Populations": {
         "diversity": "diversity/",
         "mean lineage score": "lineage_score/",
@@ -38,6 +40,7 @@ _CHARTS = {
         "share descended from migrants": "migrant_share/",
         "share that the new migrant beat": "migrant_rank/",
     },
+    "Skill use": {},
     "Learners": {
         "skills' returns": "skill_return/",
         "values": "(skill_q|selector_q|q|value)/",
@@ -57,16 +60,14 @@ def opening(loop: Loop, tags: Iterable[str]) -> list[Summary]:
             if group in always or any(re.match(pattern.replace("rank", "share"), t) for t in tags)
         }
     names = [tag.partition("/")[2] for tag in tags if tag.startswith("fitness_mean/")]
-    groups["Fitness: mean, least and most"] = {
-        name: ["Margin", [f"fitness_{each}/{name}" for each in ("mean", "min", "max")]]
-        for name in names[:MOST_CHARTS]
-    }
+    for name in names[:MOST_CHARTS]:
+        band = [f"fitness_{each}/{name}" for each in ("mean", "q1", "q3")]
+        groups["Fitness"][f"{name}: mean and quartiles"] = ["Margin", band]
     if any(tag.startswith("skill_use/") for tag in tags):
         agents = loop.config.spec.agents[:MOST_CHARTS]
         groups["Skill use"] = {a: ["Multiline", [f"^skill_use/{re.escape(a)}/"]] for a in agents}
-    order = ("Scores", "Fitness: mean, least and most", "Populations", "Skill use", "Learners")
-    layout = summary.custom_scalars({name: groups[name] for name in order if groups.get(name)})
-    # Only the session's own record: TensorBoard then gathers the keys of all runs itself.
+    layout = summary.custom_scalars({name: charts for name, charts in groups.items() if charts})
+    # Only the run's own record: TensorBoard then gathers the keys of all runs itself.
     _, keys, _ = summary.hparams(dict(_flat(portable(loop.config.as_tree())[0])), {})
     return [layout, keys]
 
@@ -107,9 +108,9 @@ def _kept_team(loop: Loop) -> dict[str, Array]:
     steps = loop.play(episode_job(loop, loop.kept)).transitions
     strokes = Strokes.of(spec, steps)
     if world.SKETCHES:
-        pictures["kept_team/paths"] = thumbnails.paths(world.sketch(steps), strokes)
+        pictures[f"{FIRST_GROUP}/which_paths"] = thumbnails.paths(world.sketch(steps), strokes)
     if "option" in steps:
-        pictures["kept_team/skill_timeline"] = thumbnails.timeline(spec, strokes)
+        pictures[f"{FIRST_GROUP}/which_skills"] = thumbnails.timeline(spec, strokes)
     return pictures
 
 

@@ -13,6 +13,13 @@ from mahrl.runs.folder import Run
 
 FLUSH_SECONDS = 2.0
 
+# TensorBoard opens on whichever group sorts first, and lists its tags first beside hyperparameters.
+FIRST_GROUP = "at_a_glance"
+_AT_A_GLANCE = {
+    tag: f"{FIRST_GROUP}/{tag.replace('/', '_')}"
+    for tag in ("test/return", "test/success", "train/return", "validation/return")
+}
+
 ALL_LOGGED = 512  # generations
 ROWS_IN_A_DOUBLING = 128  # after those
 
@@ -61,6 +68,7 @@ class MetricsLog:
             return
         self._lines.write(json.dumps(row) + "\n")
         event = Event(step=int(row.pop("frames")))
+        row |= {copy: row[tag] for tag, copy in _AT_A_GLANCE.items() if tag in row}
         for tag, value in row.items():
             event.summary.value.add(tag=tag, simple_value=value)
         self._write_event(event)

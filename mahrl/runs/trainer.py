@@ -143,17 +143,12 @@ class Trainer:
 
     def _generation(self, gauges: Gauges) -> None:
         """Once the logs are thinned, each stride keeps its last generation and first validation."""
-        loop, counters, validated_at = (
-            self._loop,
-            self._loop.counters,
-            self._loop.counters.validated_at,
-        )
+        loop, counters = self._loop, self._loop.counters
+        validated_at = counters.validated_at
         metrics = loop.generation() | gauges.read(counters.frames)
         every = stride(counters.generations)
-        if (
-            counters.generations % every == 0
-            or counters.validated_at // every > validated_at // every
-        ):
+        is_first_validation = counters.validated_at // every > validated_at // every
+        if is_first_validation or counters.generations % every == 0:
             self._record(metrics)
         if counters.generations == 1:
             for summary in dashboard.opening(loop, metrics):
