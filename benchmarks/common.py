@@ -7,6 +7,7 @@ import tempfile
 import time
 import venv
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -68,7 +69,8 @@ def _resident(process: psutil.Process) -> int:
 
 def training_rate(config: object, overrides: list[str]) -> float:
     """A real run's frames over its wall-clock time, once the workers have started."""
-    with tempfile.TemporaryDirectory() as folder:
+    unthinned = mock.patch("mahrl.runs.trainer.stride", lambda generations: 1)
+    with tempfile.TemporaryDirectory() as folder, unthinned:
         rows = mahrl.train(config, overrides, folder, quiet=True).metrics[2:-1]
     frames = np.diff([row["frames"] for row in rows])
     return frames.sum() / (frames / [row["speed/frames_per_second"] for row in rows[1:]]).sum()
