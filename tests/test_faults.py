@@ -1,12 +1,18 @@
+import array
+import fcntl
 import signal
+import termios
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from support import (
     SMALL,
     board_steps,
     command,
+    configure,
     outcome,
     start_command,
     train_small,
@@ -15,6 +21,8 @@ from support import (
 )
 
 import mahrl
+from mahrl.jobs import Job
+from mahrl.runs.launch import open_executor
 
 pytestmark = pytest.mark.usefixtures("faulty_domain")
 
@@ -132,3 +140,13 @@ def test_nothing_outlives_a_killed_run_even_with_a_worker_hanging():
     process.kill()
     wait_for(lambda: all(map(is_gone, workers)), seconds=10)
     process.communicate()
+
+
+def test_results_do_not_overwrite_a_greeting_that_is_still_unread():
+    config = configure(SMALL, "method.id=random", "workers=1")
+    with closing(open_executor(config)) as executor:
+        executor.submit([Job.greedy({}, np.uint64([1, 2]))])
+        pipe, waiting = executor._workers[0].inbox.pipe, array.array("i", [0])
+        # Two envelopes.
+        wait_for(lambda: not fcntl.ioctl(pipe, termios.FIONREAD, waiting) and waiting[0] == 48)
+        assert len(executor.collect().returns) == 2

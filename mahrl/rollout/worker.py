@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import itertools
 import mmap
 import os
 import signal
@@ -18,13 +19,14 @@ def serve(inbox: Channel, outbox: Channel) -> None:
     play = inbox.receive()
     play.warm_up()
     outbox.send("ready")
-    while True:
+    for batch in itertools.count():
         try:
             jobs = inbox.receive()
         except EOFError:
             play.close()
             return
-        outbox.rewind()
+        if batch:  # the first jobs can come before "ready" has been read
+            outbox.rewind()
         for job in jobs:
             outbox.send(play(job))
 
