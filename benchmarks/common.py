@@ -21,7 +21,13 @@ HERE = Path(__file__).parent
 PEERS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
     "benchmarl": ["torch==2.13.0", "benchmarl==1.5.2", "vmas==1.5.2"],
-    "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sbx-rl==0.28.0"],
+    "sb3": [
+        "torch==2.13.0",
+        "stable-baselines3==2.9.2",
+        "sbx-rl==0.28.0",
+        "ale-py==0.12.1",
+        "opencv-python-headless",
+    ],
 }
 
 
@@ -69,7 +75,7 @@ def _resident(process: psutil.Process) -> int:
 
 def training_rate(config: object, overrides: list[str]) -> float:
     """A real run's frames over its wall-clock time, once the workers have started."""
-    unthinned = mock.patch("mahrl.runs.trainer.stride", lambda generations: 1)
+    unthinned = mock.patch("mahrl.runs.trainer.stride", return_value=1)
     with tempfile.TemporaryDirectory() as folder, unthinned:
         rows = mahrl.train(config, overrides, folder, quiet=True).metrics[2:-1]
     frames = np.diff([row["frames"] for row in rows])

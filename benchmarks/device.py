@@ -20,6 +20,10 @@ WORKS = {
         "rover_loose_matd3",
         [*TEAM, "method.hidden=[256,256]", "method.batch=1024", "budget.generations=20"],
     ),
+    "`pong_a3c`, 16 workers": (
+        "pong_a3c",
+        ["workers=16", "budget.generations=30", "validation.episodes=1", "test.episodes=1"],
+    ),
 }
 QUIET = ["budget.frames=null", "validation.every=1e9", "test.every=1e9", "workers=2"]
 

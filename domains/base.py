@@ -1,12 +1,13 @@
 """What a domain provides: a batch of episodes, stepped together on arrays."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mahrl.arrays import Doubles, Flags, Floats, Ints, Seeds
+from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
 from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
 from mahrl.schema import Part
@@ -63,6 +64,38 @@ class Domain(Scene, ABC):
         """[episodes, spec.state_size] The whole world, for central critics."""
         raise NotImplementedError
 
+    def snapshots(self, episodes: Ints) -> list[bytes]:
+        """For each, all that decides its future besides its seed, its time and what agents see."""
+        raise NotImplementedError
+
+    def restore(self, episodes: Ints, snapshots: Sequence[bytes]) -> None:
+        """The reverse, for episodes that have just been started from the same seeds."""
+        raise NotImplementedError
+
+    @property
+    def has_snapshots(self) -> bool:
+        """A subclass with a `step` of its own may hold more than its parent's snapshots do."""
+        ours = next(
+            each for each in type(self).__mro__ if {"step", "snapshots"} & vars(each).keys()
+        )
+        return "snapshots" in vars(ours)
+
+    def return_to(self, frames: Table) -> None:
+        """Begin every episode as it stood before a recorded transition [episodes, ...]."""
+        everyone = np.arange(len(self.seeds))
+        self.start(everyone, frames["seeds"])
+        self.times[:], self.active[:] = frames["next_times"] - 1, frames["acted"]
+        self.observations[:], self.action_mask[:] = frames["observations"], frames["action_mask"]
+        self.restore(everyone, frames["snapshots"].tolist())
+
+    def picture(self, episode: int) -> Array:
+        """[height, width, 3] bytes, for a domain that draws itself and has no sketches."""
+        raise NotImplementedError
+
+    def keys_to_actions(self) -> Mapping[frozenset[str], int]:
+        """The options that keys held together stand for, if the domain has customary ones."""
+        return {}
+
     def keep_paths(self) -> None:
         """Called after `prepare`, if `counterfactuals` will be."""
 
@@ -77,6 +110,19 @@ class Domain(Scene, ABC):
         """Release what it holds outside this process."""
 
 
+def as_snapshots(arrays: Sequence[Array], rows: Ints) -> list[bytes]:
+    """Those rows of arrays [episodes, ...], each row's values joined."""
+    flat = [each[rows].reshape(len(rows), -1).copy().view(np.uint8) for each in arrays]
+    return [row.tobytes() for row in np.concatenate(flat, axis=1)]
+
+
+def from_snapshots(snapshots: Sequence[bytes], arrays: Sequence[Array], rows: Ints) -> None:
+    layout = np.dtype([("", each.dtype, each.shape[1:]) for each in arrays])
+    records = np.frombuffer(b"".join(snapshots), layout)
+    for array, name in zip(arrays, layout.names or (), strict=True):
+        array[rows] = records[name]
+
+
 class DomainSettings(Part, ABC):
     """A domain's keys. Its module stays light, so that a bad config is refused at once."""
 
@@ -85,12 +131,22 @@ class DomainSettings(Part, ABC):
     DEFAULTS: ClassVar[dict[str, dict[str, Any]]] = {}
 
     SKETCHES: ClassVar[bool] = False  # whether it has `places` and `sites`
+    WANTS_WORKERS: ClassVar[bool] = False  # even for one episode: it is slow, or it may crash
 
     @abstractmethod
     def spec(self) -> Spec: ...
 
     @abstractmethod
     def build(self) -> Domain: ...
+
+    @property
+    def title(self) -> str:
+        """What tells its demonstrations from another domain's. A plugin's folder is left out."""
+        return self.id.rpartition("/")[2] if ".py:" in self.id else self.id
+
+    def drawing(self) -> "DomainSettings":
+        """The domain, made ready for `Domain.picture`."""
+        return self
 
     def places(self, states: Floats) -> Floats:
         """[frames, agents, 2] Where the agents are in `states` [frames, *]."""

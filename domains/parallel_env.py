@@ -3,37 +3,41 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from mahrl.arrays import Floats
-from mahrl.domains.base import DomainSettings
+from mahrl.arrays import Array, Floats
+from mahrl.domains.base import Domain, DomainSettings, as_snapshots, from_snapshots
 from mahrl.errors import InputError
 from mahrl.spaces import Space
 
 Infos = dict[str, dict[str, Any]]
 
-_RECORDED = np.ones(1, bool)
+_RECORDED, _ONLY = np.ones(1, bool), np.arange(1)
 
 
 class DomainEnv(ParallelEnv):  # type: ignore[misc]
     """`reset(seed=s)` starts the same episode as seed `s` does in a rollout."""
 
-    render_mode = None
-
-    def __init__(self, settings: DomainSettings) -> None:
-        self.metadata = {"name": settings.id, "render_modes": []}
-        self.domain = settings.build()
+    def __init__(self, settings: DomainSettings, render_mode: str | None = None) -> None:
+        self.domain, self.render_mode = settings.build(), render_mode
+        modes = [] if type(self.domain).picture is Domain.picture else ["rgb_array"]
+        self.metadata = {"name": settings.id, "render_modes": modes}
+        if render_mode not in (None, *modes):
+            raise InputError(f"render_mode: {settings.id} has no mode {render_mode!r}")
+        if self.domain.has_snapshots:
+            self.snapshot, self.restore = self._snapshot, self._restore
         spec = self.domain.spec
         self.possible_agents = list(spec.agents)
         self.agents: list[str] = []
         self.max_cycles = spec.steps
         self.observation_spaces = dict(
-            zip(spec.agents, map(_box, spec.observation_spaces), strict=True)
+            zip(spec.agents, map(_space, spec.observation_spaces), strict=True)
         )
-        self.action_spaces = dict(zip(spec.agents, map(_box, spec.action_spaces), strict=True))
+        self.action_spaces = dict(zip(spec.agents, map(_space, spec.action_spaces), strict=True))
         middle, half = (np.array([each.scale[i] for each in spec.action_spaces]) for i in (0, 1))
         self._units = (middle, half) if middle.any() or (half != 1).any() else None
+        self._observed = (len(spec.agents), *spec.observation_spaces[0].shape)
         self._skills = spec.skill_names
         self._actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
         self._rng = np.random.default_rng()
@@ -41,10 +45,10 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         if spec.state_size:
             self.state_space = Box(-np.inf, np.inf, (spec.state_size,))
 
-    def observation_space(self, agent: str) -> Box:
+    def observation_space(self, agent: str) -> Box | Discrete:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Box:
+    def action_space(self, agent: str) -> Box | Discrete:
         return self.action_spaces[agent]
 
     def reset(
@@ -91,7 +95,30 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
         state: Floats = self.domain.state()[0]
         return state
 
+    def render(self) -> Array | None:
+        return self.domain.picture(0) if self.render_mode else None
+
+    def _shown(self) -> list[Array]:
+        return [self.domain.seeds, self.domain.times, self.domain.observations]
+
+    def _snapshot(self) -> bytes:
+        if not self.agents:
+            raise InputError("no episode is running; call reset() first")
+        return as_snapshots(self._shown(), _ONLY)[0] + self.domain.snapshots(_ONLY)[0]
+
+    def _restore(self, snapshot: bytes) -> None:
+        split = sum(each.nbytes for each in self._shown())
+        self.reset(seed=int(np.frombuffer(snapshot, np.uint64, 1)[0]))
+        from_snapshots([snapshot[:split]], self._shown(), _ONLY)
+        self.domain.restore(_ONLY, [snapshot[split:]])
+
     def _take(self, actions: dict[str, Any]) -> None:
+        if self.domain.spec.options:
+            for i, name in enumerate(self.agents):
+                if (given := actions.get(name)) not in (space := self.action_spaces[name]):
+                    raise InputError(f"{name} needs an action in {space}, not {given!r}")
+                self._actions[0, i] = given
+            return
         size = self._actions.shape[2]
         for i, name in enumerate(self.agents):
             try:
@@ -107,10 +134,14 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
             self._actions[0] = (self._actions[0] - self._units[0]) / self._units[1]
 
     def _observations(self) -> dict[str, Floats]:
-        rows = self.domain.observations.copy()
-        return {name: rows[0, i] for i, name in enumerate(self.agents)}
+        rows = self.domain.observations.copy().reshape(self._observed)
+        return {name: rows[i] for i, name in enumerate(self.agents)}
 
 
-def _box(space: Space) -> Box:
+def _space(space: Space) -> Box | Discrete:
+    if space.kind == "Discrete":
+        return Discrete(space.sizes[0])
+    if space.dtype == "uint8":
+        return Box(0, 255, space.shape, np.uint8)
     low, high = (bound.reshape(space.shape).astype(np.float32) for bound in space.scale[2:])
     return Box(low, high)

@@ -8,6 +8,8 @@ from mahrl.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
     from mahrl.api import check, evaluate, export, load, make, render, resume, train
+    from mahrl.demos.record import record
+    from mahrl.demos.store import Demonstrations
     from mahrl.reports.page import report
     from mahrl.runs.folder import Run
     from mahrl.runs.team import Team
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from mahrl.studies.folder import Study
 
 __all__ = [
+    "Demonstrations",
     "InputError",
     "Interrupted",
     "Run",
@@ -27,12 +30,15 @@ __all__ = [
     "export",
     "load",
     "make",
+    "record",
     "render",
     "report",
     "resume",
     "train",
 ]
 _HOMES = {
+    "Demonstrations": "mahrl.demos.store",
+    "record": "mahrl.demos.record",
     "Study": "mahrl.studies.folder",
     "ablate": "mahrl.studies.ablation",
     "report": "mahrl.reports.page",

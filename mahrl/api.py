@@ -10,6 +10,7 @@ from mahrl.config import limits, yaml_text
 from mahrl.config.resolve import resolve, resolve_domain
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
+from mahrl.demos.store import Demonstrations
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
 from mahrl.runs import code, files
@@ -139,17 +140,34 @@ def render(
     out: Location | None = None,
     *,
     episode: int = 0,
+    grad_cam: bool = False,
+    demos: Location | None = None,
     **changes: Unpack[Changes],
 ) -> None:
-    """Draw one of the held-out episodes: to a .gif, .png, .svg or .pdf, or else in a window."""
-    from mahrl.pictures.render import SUFFIXES, draw
+    """Draw one of the held-out episodes: to a .gif, .png, .svg or .pdf, or else in a window.
+
+    `grad_cam` shows where the team looks; with `demos`, in an episode from that folder.
+    """
+    from mahrl.pictures.render import SUFFIXES, draw, draw_saliency
 
     if episode < 0:
         raise InputError(f"episode: should be 0 or more, not {episode}")
     file = None if out is None else _writable(out, SUFFIXES)
+    if demos is not None and not grad_cam:
+        raise InputError("demos: applies only with --grad-cam; `demos record --movie` films them")
     trial = Trial.of(folder, overrides, **changes)
-    job, config = trial.job(episode, 1, record=True), trial.config
-    draw(config.worlds["test"], config.spec, job.seeds.item(), trial.play(job).transitions, file)
+    job, world, spec = (
+        trial.job(episode, 1, record=True),
+        trial.config.worlds["test"],
+        trial.config.spec,
+    )
+    if not grad_cam:
+        return draw(world, spec, job.seeds.item(), trial.play(job).transitions, file)
+    (team, plays), *_ = trial.teams
+    if not plays.all() or team.spec.agents != spec.agents:
+        raise InputError("Grad-CAM needs the run's own agents, all played by its own team")
+    shown = demos is not None and Demonstrations(demos).read_for(episode, world.title, spec)
+    return draw_saliency(team, shown.frames if shown else trial.play(job).transitions, file)
 
 
 def export(
@@ -197,6 +215,7 @@ def load(folder: Location, at: int | str | None = None, *, trust: bool = False) 
 
 def make(domain: str, /, **keys: Any) -> "ParallelEnv":
     """A domain as a PettingZoo `ParallelEnv`. `keys` are those of a config's `domain` section."""
+    drawing = {"render_mode": keys.pop("render_mode")} if "render_mode" in keys else {}
     settings = resolve_domain(
         [Layer.of("make", {"domain": {"id": domain} | keys}).anchored(Path())]
     )
@@ -205,11 +224,11 @@ def make(domain: str, /, **keys: Any) -> "ParallelEnv":
         from mahrl.domains.external.probe import blaming
 
         with _as_input_error(), blaming(settings):
-            env, limit = settings.open(), settings.max_episode_steps
+            env, limit = settings.model_copy(update=drawing).open(), settings.max_episode_steps
         return StepLimit(env, limit) if limit else env
     from mahrl.domains.parallel_env import DomainEnv
 
-    return DomainEnv(settings)
+    return DomainEnv(settings, drawing.get("render_mode"))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from mahrl.deadline import deadline
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError
-from mahrl.jobs import Job, Result
+from mahrl.jobs import Flashback, Job, Result, rows_of
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
 from mahrl.spec import Spec
@@ -58,8 +58,32 @@ def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
                 "all of an episode's randomness, and clear what the last episode left"
             )
     yield "ok    the same seed and actions give the same episode"
+    with deadline(timeout):
+        verdict = list(_snapshots(settings, spec))
+    yield from verdict
     methods = registry.methods_for(replace(spec, has_script=domain.spec().has_script))
     yield f"ok    methods: {', '.join(methods)}"
+
+
+def _snapshots(settings: ExternalSettings, spec: Spec) -> Iterator[str]:
+    """Random play follows from seeds and times, so a restored episode should repeat itself."""
+    job = Job.greedy({}, np.zeros(1, np.uint64), record=True)
+    job = replace(job, most_steps=spec.steps or MOST_STEPS)
+    with closing(settings.build()) as batch:
+        if not batch.has_snapshots:
+            yield "note  it has no snapshot() and restore(), which method.refresh needs"
+            return
+        whole = roll_out(replace(job, with_snapshots=True), RandomPolicy(spec), batch).transitions
+        rest = rows_of(whole, slice(len(whole["acted"]) // 2, None))
+        flashback = Flashback(rows_of(rest, slice(1)), len(rest["acted"]))
+        again = roll_out(replace(job, flashback=flashback), RandomPolicy(spec), batch).transitions
+    for name in ("next_observations", "rewards", "terminated"):
+        if not np.array_equal(rest[name], again[name]):
+            raise RunError(
+                f"domain {settings.id}: after restore(), the same actions gave other {name}. "
+                "A snapshot must hold all that decides the future, random generators included"
+            )
+    yield "ok    a restored episode continues exactly"
 
 
 def _outside_spaces(settings: ExternalSettings, spec: Spec, played: Result) -> Iterator[str]:

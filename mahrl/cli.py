@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,6 +22,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+demos = typer.Typer(help="Record and list demonstrations.", no_args_is_help=True)
+app.add_typer(demos, name="demos")
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A run's folder.")]
 Overrides = Annotated[
@@ -167,6 +170,12 @@ def render(
         ),
     ] = None,
     episode: Annotated[int, typer.Option(help="Its number among the held-out episodes.")] = 0,
+    grad_cam: Annotated[
+        bool, typer.Option("--grad-cam", help="Show where a convolutional team looks.")
+    ] = False,
+    demos: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Take Grad-CAM's episode from demonstrations.")
+    ] = None,
     seed: Seed = None,
     at: At = "kept",
     without: Without = None,
@@ -180,6 +189,8 @@ def render(
         overrides or (),
         out,
         episode=episode,
+        grad_cam=grad_cam,
+        demos=demos,
         seed=seed,
         at=at,
         without=without or (),
@@ -253,6 +264,52 @@ def check(
     """Check that a domain can be trained on, and say by which methods."""
     for line in mahrl.check(domain, overrides or (), timeout=timeout):
         print(line, flush=True)
+
+
+@demos.command()
+@_exit_status()
+def record(
+    world: Annotated[str, typer.Argument(help="A domain's id, a config, or a run's folder.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder that episodes are added to.")],
+    overrides: Overrides = None,
+    by: Annotated[
+        str | None, typer.Option(help="keyboard, script, random, or team (the default for a run).")
+    ] = None,
+    episodes: Annotated[int, typer.Option(help="How many.")] = 1,
+    seed: Annotated[int, typer.Option(help="Of the episodes' worlds.")] = 0,
+    movie: Annotated[bool, typer.Option("--movie", help="Write a GIF beside each.")] = False,
+    agent: Annotated[str | None, typer.Option(help="Who the keyboard steers.")] = None,
+    key: Annotated[
+        list[str] | None, typer.Option(metavar="KEYS=N", help="Bind keys, such as up+space=3.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(help="Steps a second; by default 15.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="The limit on an episode.")] = None,
+    trust: Trust = False,
+) -> None:
+    """Record episodes from the keyboard, a run's team, a script or random play."""
+    keys = {}
+    for given in key or ():
+        held, _, action = given.rpartition("=")
+        if not action.removeprefix("-").isdecimal():
+            raise mahrl.InputError(f"--key {given!r} should be KEYS=N, such as left=0")
+        keys[held] = int(action)
+    controls = {"agent": agent, "keys": keys or None, "fps": fps, "seconds": seconds}
+    options: dict[str, Any] = {"by": by, "episodes": episodes, "seed": seed, "movie": movie}
+    options |= {name: value for name, value in controls.items() if value is not None}
+    mahrl.record(world, out, overrides or (), trust=trust, **options)
+
+
+@demos.command("list")
+@_exit_status()
+def list_demos(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A folder of demonstrations.")],
+    as_json: AsJson = False,
+) -> None:
+    """List each episode's domain, source, return, length, duration and date."""
+    from mahrl.demos.store import as_lines
+
+    rows = mahrl.Demonstrations(folder).catalogue()
+    print(json.dumps(rows) if as_json else "\n".join(as_lines(rows)))
 
 
 @app.command("list")

@@ -6,7 +6,7 @@ from mahrl.arrays import Array, Ints
 from mahrl.spec import Spec
 
 _WHOLE_TEAM = ("next_times", "states", "next_states")  # columns with no axis of agents
-_UNUSED = ("episode", "skill_rewards", "next_skill_mask")
+_UNUSED = ("episode", "skill_rewards", "next_skill_mask", "seeds", "snapshots")
 
 
 class Groups:
@@ -51,6 +51,10 @@ class Groups:
         }
         table["acted"] &= np.tile(self.filled, envs)[:, None]
         return table
+
+    def by_agent(self, rows: Array) -> Array:
+        """[frames, agents] from [groups, frames * members, 1], as `stack` gives single steps."""
+        return rows.reshape(len(self), -1, self.members.shape[1])[self.of_agent, :, self.seats].T
 
     def _for_each(self, column: Array) -> Array:
         return column[:, None].repeat(len(self.of_agent), axis=1)

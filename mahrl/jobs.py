@@ -30,6 +30,14 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Flashback:
+    """Makes a job's episodes go on from recorded frames, for at most so many steps."""
+
+    frames: Table  # [episodes, ...] rows of transitions that were recorded with snapshots
+    steps: int | None = None
+
+
+@dataclass(frozen=True)
 class Job:
     """Episodes for some teams. The four arrays are [teams, episodes]."""
 
@@ -42,7 +50,9 @@ class Job:
     world: World = "train"
     most_steps: int | None = None  # the budget's own limit on an episode of unknown length
     segment: Segment | None = None
+    flashback: Flashback | None = None
     with_states: bool = False  # record the domain's `state` too
+    with_snapshots: bool = False  # and its `snapshots`; every episode must then be recorded
     copies: int | None = None  # ask for the domain's `counterfactuals`, with so many copies
 
     @classmethod
@@ -53,6 +63,12 @@ class Job:
         seeds = seeds[None]
         quiet, recorded = np.zeros(seeds.shape), np.full(seeds.shape, record)
         return cls(parameters, seeds, ~seeds, quiet, recorded, world=world)
+
+    @property
+    def steps(self) -> int | None:
+        """After how many it stops, though episodes are in flight."""
+        stretch = self.segment or self.flashback
+        return stretch.steps if stretch else None
 
     def split(self, most_episodes: int, workers: int = 1) -> list["Job"]:
         """Smaller jobs of nearly equal size, whose episodes in order are this job's.
@@ -75,9 +91,11 @@ class Job:
 
     def _part(self, teams: slice, episodes: slice) -> "Job":
         if segment := self.segment:
-            carry = {name: column[episodes] for name, column in segment.carry.items()}
+            carry = rows_of(segment.carry, episodes)
             history = segment.history and segment.history[episodes]
             segment = replace(segment, carry=carry, history=history, slot=episodes.start)
+        if flashback := self.flashback:
+            flashback = replace(flashback, frames=rows_of(flashback.frames, episodes))
         return replace(
             self,
             parameters={
@@ -89,6 +107,7 @@ class Job:
             noise=self.noise[teams, episodes],
             recorded=self.recorded[teams, episodes],
             segment=segment,
+            flashback=flashback,
         )
 
     def for_holder_of(self, slots: set[int]) -> "Job":
@@ -154,16 +173,20 @@ class Result:
             np.concatenate([part.lengths for part in parts]),
             sum(part.frames for part in parts),
             join_sparse([(part.metrics, len(part.lengths)) for part in parts]),
-            _join_tables(recorded),
-            _join_tables([part.carry for part in parts]),
+            join_tables(recorded),
+            join_tables([part.carry for part in parts]),
             np.concatenate(changes) if changes else None,
             tuple(arrival for part in parts for arrival in part.arrivals),
         )
 
 
-def _join_tables(tables: Sequence[Table]) -> Table:
+def join_tables(tables: Sequence[Table]) -> Table:
     names = tables[0] if tables else ()
     return {name: np.concatenate([table[name] for table in tables]) for name in names}
+
+
+def rows_of(table: Table, rows: Array | slice) -> Table:
+    return {name: column[rows] for name, column in table.items()}
 
 
 def join_sparse(tables: Sequence[tuple[Table, int]]) -> Table:

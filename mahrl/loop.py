@@ -14,6 +14,7 @@ from mahrl.arrays import Metrics, Parameters, State
 from mahrl.config.schema import TRAINING_PER_VALIDATION, Config
 from mahrl.context import Clock, Context
 from mahrl.jobs import Job, Result
+from mahrl.optimizer import Optimizer
 from mahrl.rollout.executor import Executor
 from mahrl.seeds import episode_seeds
 
@@ -62,6 +63,8 @@ class Loop:
         self._count(job, played)
         counters.generations += 1
         counters.episodes += len(played.lengths)
+        for optimizer in optimizers:
+            self._run_errand(optimizer)
 
         metrics = scores.tagged("train", scores.means(result))
         for optimizer in optimizers:
@@ -72,6 +75,14 @@ class Loop:
         if counters.kept_score is None:  # there is nothing yet to compare a champion with
             self.kept, counters.kept_at = self.champion(), counters.frames
         return metrics | scores.tagged("seconds", self._seconds)
+
+    def _run_errand(self, optimizer: Optimizer) -> None:
+        if job := optimizer.errand():
+            job = self._within_budget(job, reserve=self._validation_episodes())
+            if job.steps != 0:
+                with self._timed("errand"):
+                    optimizer.debrief(result := self.play(job))
+                self.counters.frames += result.frames
 
     def _validation_is_due(self) -> bool:
         counters, settings = self.counters, self.config.validation
@@ -120,9 +131,12 @@ class Loop:
         budget = self.config.budget.frames
         if budget is None or job.segment:
             return job
-        return replace(
-            job, most_steps=(budget - self.counters.frames) // (job.seeds.size + reserve)
-        )
+        room = (budget - self.counters.frames) // (job.seeds.size + reserve)
+        if job.flashback:
+            return replace(
+                job, flashback=replace(job.flashback, steps=min(job.steps or room, room))
+            )
+        return replace(job, most_steps=room)
 
     def _count(self, job: Job, result: Result) -> bool:
         """Returns whether every episode ran to its own end."""
@@ -159,7 +173,7 @@ class Loop:
 
     def set_learned(self, learned: dict[str, Parameters]) -> None:
         for name, optimizer in self.optimizers.items():
-            optimizer.set_learned(learned[name])
+            optimizer.set_learned(learned.get(name, {}))
         self.kept = self.champion()
 
     def digest(self) -> str:

@@ -12,7 +12,9 @@ from typing import Any
 
 import psutil
 
-_PR_SET_PDEATHSIG = 1
+KEPT_BYTES = 2**28
+
+_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _share: int | None = None
@@ -44,6 +46,13 @@ def memory_limit() -> int:
     with contextlib.suppress(OSError, ValueError):  # no container, or "max"
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return total
+
+
+def keep_freed_memory() -> None:
+    """Have the C library reuse large blocks, where it would map and fault in fresh pages."""
+    if sys.platform == "linux":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
 
 
 def start_module(module: object, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":

@@ -2,9 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from mahrl.arrays import Array, Metrics, Parameters, State
-from mahrl.jobs import Result
+from mahrl.jobs import Job, Result, Table
+from mahrl.schema import Settings
+from mahrl.spec import Spec
+
+
+class Lent(NamedTuple):
+    """Another run's kept team, and all that the run had learned at its last checkpoint."""
+
+    method: Settings
+    spec: Spec
+    parameters: Parameters
+    learned: dict[str, Parameters]
+
+
+class Archive(Protocol):
+    """What lies outside a run. InputError says why something cannot be had."""
+
+    def loop_state(self, folder: str) -> State: ...
+
+    def lent(self, folder: str) -> Lent: ...
+
+    def demonstrations(self, source: str, episodes: int | tuple[int, ...] | None) -> Table:
+        """The transitions of whole episodes, end to end, with their pictures packed."""
 
 
 class Optimizer(ABC):
@@ -20,6 +43,13 @@ class Optimizer(ABC):
     @abstractmethod
     def tell(self, result: Result) -> None:
         """Take in what the teams from `ask` played."""
+
+    def errand(self) -> Job | None:
+        """After `tell`: a flashback of its own to play. Its frames count against the budget."""
+        return None
+
+    def debrief(self, result: Result) -> None:  # noqa: B027
+        """Take in what its errand played."""
 
     @abstractmethod
     def champion(self) -> Parameters:
@@ -47,8 +77,8 @@ class Optimizer(ABC):
     @abstractmethod
     def set_learned(self, learned: Parameters) -> None: ...
 
-    def borrow(self, read: Callable[[str], State]) -> None:  # noqa: B027
-        """As a run begins, take what its keys ask for from others. `read` gives a loop's state."""
+    def borrow(self, archive: Archive) -> None:  # noqa: B027
+        """As a run begins, take what its keys ask for from outside it."""
 
     def state(self) -> State:
         """All that a resume needs besides `learned`."""
@@ -56,3 +86,16 @@ class Optimizer(ABC):
 
     def load(self, state: State) -> None:  # noqa: B027
         """Go on from `state`."""
+
+
+class Aid(Optimizer):
+    """One that helps another to learn, and has no parameters of its own."""
+
+    def champion(self) -> Parameters:
+        return {}
+
+    def learned(self) -> Parameters:
+        return {}
+
+    def set_learned(self, learned: Parameters) -> None:
+        pass

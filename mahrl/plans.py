@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -141,6 +141,8 @@ class Segments(Plan):
     episodes: int
     steps: int
     with_states: bool = False
+    with_snapshots: bool = False
+    errand: tuple[int, int | None] = (0, None)  # the most episodes in one, and steps in each
     teams: int = 1
     _carry: Table = field(default_factory=dict)
     _history: list[list[Array]] = field(default_factory=list)
@@ -150,7 +152,11 @@ class Segments(Plan):
         seeds = (carry["seeds"] if carry else episode_seeds(seed, "train", 0, self.episodes))[None]
         segment = Segment(self.steps, self.episodes, carry, self._history)
         flags = np.ones(shape), np.ones(shape, bool)
-        return Job(parameters, seeds, ~seeds, *flags, segment=segment, with_states=self.with_states)
+        wanted: dict[str, Any] = {
+            "with_states": self.with_states,
+            "with_snapshots": self.with_snapshots,
+        }
+        return Job(parameters, seeds, ~seeds, *flags, segment=segment, **wanted)
 
     def advance(self, result: Result) -> Result:
         self._carry, actions = result.carry, result.transitions["actions"]
@@ -163,7 +169,8 @@ class Segments(Plan):
         return result
 
     def most_frames(self, episode_steps: int) -> int:
-        return self.episodes * self.steps
+        episodes, steps = self.errand
+        return self.episodes * self.steps + episodes * min(steps or episode_steps, episode_steps)
 
     most_recorded = most_frames
 

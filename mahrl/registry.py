@@ -24,6 +24,8 @@ CATALOGUE = {
     "domain": {
         "rover": "mahrl.domains.rover.settings:RoverSettings",
         "docking": "mahrl.domains.docking.settings:DockingSettings",
+        "key_door": "mahrl.domains.key_door.settings:KeyDoorSettings",
+        "atari": "mahrl.domains.atari.settings:AtariSettings",
     },
     "method": {
         "hierarchical": "mahrl.methods.hierarchical:Hierarchical",
@@ -35,6 +37,7 @@ CATALOGUE = {
         "ppo": "mahrl.methods.on_policy:PPO",
         "a2c": "mahrl.methods.on_policy:A2C",
         "a3c": "mahrl.methods.on_policy:A3C",
+        "clone": "mahrl.methods.clone:Clone",
         "dqn": "mahrl.methods.off_policy:DQN",
         "ddpg": "mahrl.methods.off_policy:DDPG",
         "td3": "mahrl.methods.off_policy:TD3",

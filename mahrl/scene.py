@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Flags, Floats
+from mahrl.arrays import Array, Flags, Floats
 from mahrl.errors import InputError, suggest
 from mahrl.spaces import Space
 from mahrl.spec import Spec
@@ -21,7 +21,7 @@ class Scene:
         spec, shape = self.spec, (episodes, len(self.spec.agents))
         self.times = np.zeros(episodes, np.int64)  # steps taken
         self.active = np.ones(shape, bool)  # who acts next
-        self.observations = np.zeros((*shape, spec.observation_size), np.float32)
+        self.observations: Array = np.zeros((*shape, spec.observation_size), spec.observation_dtype)
         self.action_mask = spec.action_mask[None].repeat(episodes, axis=0)
         masked_skills = 0 if spec.has_readings else len(spec.skills)
         self.skill_mask = np.zeros((*shape, masked_skills), np.float32)  # negative: unavailable

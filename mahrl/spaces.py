@@ -3,13 +3,31 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Doubles, Floats
+from mahrl.arrays import Array, Doubles, Floats
 
 UNBOUNDED = 1e30  # many envs write float32's largest value for "no bound"
+
+
+class Picture(NamedTuple):
+    channels: int
+    height: int
+    width: int
+    channels_first: bool
+
+    @property
+    def size(self) -> int:
+        return self.channels * self.height * self.width
+
+    def planes(self, flat: Any) -> Any:
+        """A view [..., channels, height, width] of an array or a tensor [..., size]."""
+        if self.channels_first:
+            return flat.reshape(*flat.shape[:-1], self.channels, self.height, self.width)
+        whole = flat.reshape(*flat.shape[:-1], self.height, self.width, self.channels)
+        return whole.swapaxes(-1, -2).swapaxes(-2, -3)
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,18 @@ class Space:
         return self.shape if self.kind == "Box" else None
 
     @cached_property
+    def picture(self) -> Picture | None:
+        """A Box of two axes has one channel. With three, the shorter outer one is the channels."""
+        match self.shape if self.kind == "Box" else ():
+            case (height, width):
+                return Picture(1, height, width, channels_first=True)
+            case (first, middle, last) if first <= last:
+                return Picture(first, middle, last, channels_first=True)
+            case (first, middle, last):
+                return Picture(last, first, middle, channels_first=False)
+        return None
+
+    @cached_property
     def continuous(self) -> int:
         return math.prod(self.shape) if self.kind == "Box" else 0
 
@@ -50,12 +80,12 @@ class Space:
     def bounded(self) -> bool:
         return self.kind != "Box" or all(abs(bound) < UNBOUNDED for bound in self.low + self.high)
 
-    def flatten(self, value: Any, out: Floats) -> None:
+    def flatten(self, value: Any, out: Array) -> None:
         """Write an observation into `out` [width]. ValueError says how it does not fit."""
         if (
             type(value) is np.ndarray
             and value.shape == out.shape == self._plain
-            and value.dtype.kind == "f"
+            and value.dtype.kind == "f" == out.dtype.kind
         ):
             out[:] = value
             return
@@ -75,6 +105,8 @@ class Space:
             raise ValueError(f"is a {type(value).__name__}, not numbers")
         if array.shape != self.shape and not array.size == 1 == math.prod(self.shape):
             raise ValueError(f"has shape {array.shape}, not {self.shape}")
+        if out.dtype == np.uint8 != array.dtype and not np.isin(array, np.arange(256)).all():
+            raise ValueError("holds values that are not bytes, as its space says they are")
         if self.kind in ("Box", "MultiBinary"):
             out[:] = array.ravel()
             return

@@ -8,7 +8,7 @@ import numpy as np
 
 from mahrl.arrays import Flags, Ints
 from mahrl.errors import SettingError
-from mahrl.spaces import Space
+from mahrl.spaces import Picture, Space
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,22 @@ class Spec:
     @cached_property
     def observation_size(self) -> int:
         return max(space.width for space in self.observation_spaces)
+
+    @cached_property
+    def picture(self) -> Picture | None:
+        """What every agent sees, if that is a picture of one shape."""
+        return (
+            self.observation_spaces[0].picture if len(set(self.observation_spaces)) == 1 else None
+        )
+
+    @cached_property
+    def sees_bytes(self) -> bool:
+        return self.picture is not None and self.observation_spaces[0].dtype == "uint8"
+
+    @cached_property
+    def observation_dtype(self) -> np.dtype[np.uint8] | np.dtype[np.float32]:
+        """Skills' kernels read only floats."""
+        return np.dtype(np.uint8) if self.sees_bytes and not self.skills else np.dtype(np.float32)
 
     @cached_property
     def continuous(self) -> int:
@@ -81,8 +97,17 @@ class Spec:
     @property
     def frame_bytes(self) -> int:
         """About how much memory one recorded frame takes."""
-        values = 2 * self.observation_size + self.action_size + len(self.skills)
-        return len(self.agents) * (4 * values + 2 * self.options + 20) + 16
+        seen = 2 * self.observation_size * self.observation_dtype.itemsize
+        values = self.action_size + len(self.skills)
+        return len(self.agents) * (seen + 4 * values + 2 * self.options + 20) + 16
+
+    @property
+    def stored_frame_bytes(self) -> int:
+        """The same in a buffer, where a picture of bytes brings one new plane."""
+        if self.picture is None or self.observation_dtype != np.uint8:
+            return self.frame_bytes
+        plane = self.picture.size // (self.picture.channels if self.picture.channels_first else 1)
+        return self.frame_bytes + len(self.agents) * (plane + 128 - 2 * self.picture.size)
 
     @cached_property
     def skill_names(self) -> list[str]:

@@ -52,3 +52,24 @@ def test_a_run_moves_between_devices():
     mahrl.resume(run.path, ["device=cpu", "budget.generations=5"], quiet=True)
     mahrl.resume(run.path, [CUDA, "budget.generations=8"], quiet=True)
     assert run.summary["generations"] == 8
+
+
+def test_the_picture_task_is_learned():
+    run = mahrl.train(ROOT / "examples/catch.yaml", [CUDA], quiet=True)
+    assert run.summary["test"]["return"] == 1
+
+
+@pytest.mark.parametrize("method", ["a3c", "ppo"])
+def test_every_aid_at_once_resumes_on_pictures(method):
+    mahrl.record(f"{ROOT}/examples/catch.py:Catch", "shown", by="random", episodes=3, quiet=True)
+    keys = dict.fromkeys(["transfer", "advice", "shaping", "self_imitation", "refresh"], True)
+    keys |= {"id": method, "convolutions": [[8, 3, 3]], "network": "lstm", "envs": 4, "steps": 8}
+    keys |= {"demonstrations.source": "shown", "pretraining.updates": 3, "demo_actors.until": 999}
+
+    def run(generations):
+        more = [CUDA, f"method={keys}", f"budget.generations={generations}"]
+        return mahrl.train(ROOT / "examples/catch.yaml", more, quiet=True)
+
+    assert outcome(mahrl.resume(run(3).path, ["budget.generations=6"], quiet=True)) == outcome(
+        run(6)
+    )

@@ -153,7 +153,7 @@ def test_actors_sample_what_their_learners_think_they_do(memory):
     )
     job = config.plan().job(learners.ask(), 1, Clock())
     result = roll_out(job, config.method.policy(config.spec), config.domain.build())
-    steps = learners.steps(learners.streams(result))
+    steps = learners.view(result.transitions, config.method.steps).steps
     seen = learners.stack.evaluate(learners.stack.weights, steps, 150)
     log_probabilities, entropies = seen.log_probabilities(), seen.entropies()
     for learner, acted in enumerate(steps.acted):

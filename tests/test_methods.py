@@ -229,7 +229,7 @@ def test_d4pg_draws_its_return_distribution_along_a_test_episode():
             "discrete",
             r"td3 needs bounded Box actions, and agent_0 has Discrete\(3\).*ppo.*dqn",
         ),
-        ("sac", "unbounded", "an unbounded Box.*here: ccea, mappo, ppo, a2c, a3c, random$"),
+        ("sac", "unbounded", "an unbounded Box.*here: ccea, mappo, ppo, a2c, a3c, clone, random$"),
         ("dqn", "box", "dqn needs discrete actions.*td3"),
         ("hierarchical", "box", "skill_rewards.*method.skills.rewards"),
     ],

@@ -138,7 +138,7 @@ def test_a_dry_run_lists_the_cells_and_writes_nothing():
 
 @pytest.mark.parametrize("name", shipped("studies"))
 def test_a_shipped_study_is_sound(name):
-    assert {cell.seed for cell, _ in read_design(name, ()).cells} == {1, 2, 3, 4, 5}
+    assert {cell.seed for cell, _ in read_design(name, ()).cells} >= {1, 2, 3, 4, 5}
 
 
 def test_a_study_as_people_save_it_gives_the_clean_cells():

@@ -101,7 +101,7 @@ def test_another_domain_draws_itself():
     [
         ("e.mp4", "should be a file ending in .gif or"),
         ("no/e.gif", "there is no folder no"),
-        ("e.svg", "draws itself in pixels"),
+        ("e.svg", "is made of pixels"),
         ("e.gif", "could not be drawn with render_mode=rgb_array"),
     ],
 )
@@ -124,7 +124,10 @@ def assert_onnx_acts_alike(run, env):
             present = np.isin(agents, env.agents)
             for agent in env.agents:
                 scene.show(0, agents.index(agent), observations[agent], infos[agent])
-            known = {"observations": scene.observations, "action_mask": scene.action_mask}
+            known = {
+                "observations": np.float32(scene.observations),
+                "action_mask": scene.action_mask,
+            }
             known |= {"skill_mask": scene.skill_mask >= 0, "step": scene.times}
             known |= {"memory": memory, "previous_options": previous}
             names = [each.name for each in session.get_outputs()]

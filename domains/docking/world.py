@@ -1,6 +1,7 @@
 """The docking domain's rules. A pose is x, y and an angle, in the table's frame."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from mahrl import noise
 from mahrl.arrays import Doubles, Flags, Floats, Ints, Seeds
 from mahrl.compiled import kernel, subkernel
-from mahrl.domains.base import Domain
+from mahrl.domains.base import Domain, as_snapshots, from_snapshots
 from mahrl.domains.docking.settings import (
     OBSTACLE,
     OBSTACLE_RADIUS,
@@ -87,6 +88,12 @@ class Docking(Domain):
     def state(self) -> Floats:
         """The chaser's pose, the target's pose and the chaser's velocity."""
         return self.bodies[:, :ERROR].reshape(len(self.bodies), -1).astype(np.float32)
+
+    def snapshots(self, episodes: Ints) -> list[bytes]:
+        return as_snapshots([self.bodies, self._collided], episodes)
+
+    def restore(self, episodes: Ints, snapshots: Sequence[bytes]) -> None:
+        from_snapshots(snapshots, [self.bodies, self._collided], episodes)
 
     def script(self) -> Floats:
         """A proportional controller of gain 1."""

@@ -2,13 +2,13 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mahrl import plugins
-from mahrl.arrays import Flags, Floats, Ints, Seeds
+from mahrl.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.domains.base import Domain
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError, suggest, with_traceback
@@ -181,7 +181,7 @@ class Adapter(Domain):
 
     def _check_finite(self) -> None:
         TRAIL.clear()
-        if not np.isfinite(self.observations).all():
+        if self.observations.dtype.kind == "f" and not np.isfinite(self.observations).all():
             episode, slot, value = np.argwhere(~np.isfinite(self.observations))[0]
             found = f"value {value} of the observation is {self.observations[episode, slot, value]}"
             raise self._fault(episode, [self.spec.agents[slot]], found)
@@ -220,9 +220,57 @@ class Adapter(Domain):
                 raise self._fault(episode, self.spec.agents, _described(error)) from None
         return states
 
+    @property
+    def has_snapshots(self) -> bool:
+        return all(callable(getattr(self._envs[0], name, None)) for name in ("snapshot", "restore"))
+
+    def snapshots(self, episodes: Ints) -> list[bytes]:
+        taken = []
+        for episode in episodes.tolist():
+            try:
+                if not isinstance(snapshot := self._envs[episode].snapshot(), bytes):
+                    raise _MisfitError(f"snapshot() gave a {type(snapshot).__name__}, not bytes")
+            except (Exception, SystemExit) as error:
+                raise self._fault(episode, self.spec.agents, _described(error)) from None
+            taken.append(snapshot)
+        return taken
+
+    def restore(self, episodes: Ints, snapshots: Sequence[bytes]) -> None:
+        self._most_steps = self.spec.steps or 0  # a wrapper's own limit counts from the reset
+        for episode, snapshot in zip(episodes.tolist(), snapshots, strict=True):
+            try:
+                self._envs[episode].restore(snapshot)
+            except (Exception, SystemExit) as error:
+                raise self._fault(episode, self.spec.agents, _described(error)) from None
+            acting = [agent for agent, slot in self._slots.items() if self.active[episode, slot]]
+            self._call_up(episode, acting, None)
+
+    def picture(self, episode: int) -> Array:
+        return rendered(self._envs[episode])
+
+    def keys_to_actions(self) -> Mapping[frozenset[str], int]:
+        """From Gymnasium's customary hook, whose keys are characters or their codes."""
+        given: Any = getattr(self._envs[0], "get_keys_to_action", dict)()
+        return {
+            frozenset(
+                _key_name(key) for key in (keys if isinstance(keys, tuple) else [keys])
+            ): action
+            for keys, action in given.items()
+        }
+
     def close(self) -> None:
         while self._envs:
             self._envs.pop().close()
+
+
+def rendered(env: Any) -> Array:
+    if not (isinstance(frame := env.render(), np.ndarray) and frame.ndim == 3):
+        raise TypeError(f"render() gave a {type(frame).__name__}, not an image")
+    return frame.astype(np.uint8)
+
+
+def _key_name(key: int | str) -> str:
+    return (chr(key) if isinstance(key, int) else key).lower().replace(" ", "space")
 
 
 class _MisfitError(ValueError):

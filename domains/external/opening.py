@@ -31,6 +31,14 @@ class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
         self.agents: list[str] = []
         limited = env.has_wrapper_attr("_max_episode_steps")  # by a TimeLimit
         self.max_cycles = env.get_wrapper_attr("_max_episode_steps") if limited else None
+        for hook in filter(env.has_wrapper_attr, ("snapshot", "get_keys_to_action")):
+            setattr(self, hook, env.get_wrapper_attr(hook))
+        if env.has_wrapper_attr("restore"):
+            self.restore = self._restore
+
+    def _restore(self, snapshot: bytes) -> None:
+        self.env.get_wrapper_attr("restore")(snapshot)
+        self.agents = [AGENT]
 
     def observation_space(self, agent: str) -> gymnasium.Space[Any]:
         return self.env.observation_space
@@ -95,7 +103,8 @@ def open_env(name: str, keys: dict[str, Any], most_steps: int | None) -> petting
         return _as_parallel(_from_pettingzoo(rest, keys))
     factory = registry.find("domain", name)
     if isinstance(factory, type) and issubclass(factory, DomainSettings):
-        return DomainEnv(factory(id=name, **keys))
+        render_mode = keys.pop("render_mode", None)
+        return DomainEnv(factory(id=name, **keys), render_mode)
     if not callable(factory):
         raise SettingError("id", f"{name} is a {type(factory).__name__}, not a function or class")
     if most_steps and "max_episode_steps" in inspect.signature(factory).parameters:

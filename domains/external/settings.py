@@ -20,6 +20,8 @@ class ExternalSettings(DomainSettings):
 
     model_config = ConfigDict(extra="allow")
 
+    WANTS_WORKERS = True
+
     max_episode_steps: Count | None = key(None, "Truncate episodes after this many steps.")
 
     _wants_skills: bool = False
@@ -47,6 +49,9 @@ class ExternalSettings(DomainSettings):
         from mahrl.domains.external.adapter import Adapter
 
         return Adapter(self, self.spec(), self._skill_function)
+
+    def drawing(self) -> "ExternalSettings":
+        return self.model_copy(update={"render_mode": "rgb_array"})
 
     def batch_episodes(self, spec: Spec) -> int:
         return ENVS_IN_A_BATCH

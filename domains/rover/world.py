@@ -1,13 +1,14 @@
 """The rover domain: turns its settings into arrays, and steps batches of episodes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mahrl import noise
 from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
-from mahrl.domains.base import Domain
+from mahrl.domains.base import Domain, as_snapshots, from_snapshots
 from mahrl.domains.rover import kernels
 from mahrl.domains.rover.kernels import COMPLETE, HEADING_X, STREAK, WAITING, X, Y
 from mahrl.domains.rover.script import script
@@ -176,6 +177,13 @@ class Rover(Domain):
         points, _, complete = self.survey()
         points = np.ascontiguousarray(points).view(np.float64)
         return np.concatenate([points, complete], axis=1, dtype=np.float32)
+
+    def snapshots(self, episodes: Ints) -> list[bytes]:
+        return as_snapshots([self._places.T, self._status.T], self._episodes.argsort()[episodes])
+
+    def restore(self, episodes: Ints, snapshots: Sequence[bytes]) -> None:
+        columns = self._episodes.argsort()[episodes]
+        from_snapshots(snapshots, [self._places.T, self._status.T], columns)
 
     def counterfactuals(self, copies: int) -> Doubles:
         from mahrl.domains.rover.counterfactuals import changes_in_return

@@ -52,6 +52,8 @@ def _check_fit(config: Config, training: bool) -> None:
             section.check_fit(spec)
         except SettingError as problem:
             raise SettingError(f"{where}.{problem.key}".rstrip("."), problem.reason) from None
+    if training:
+        method.check_domain(config.worlds["train"])
     try:
         reason = config.worlds["test"].spec().mismatch(spec)
     except SettingError as problem:

@@ -13,8 +13,16 @@ from mahrl.arrays import Floats, Parameters
 from mahrl.context import Context
 from mahrl.learners.distribution import Gaussians, Softmaxes, joined
 from mahrl.learners.learner import Stack
-from mahrl.learners.settings import OnPolicySettings
-from mahrl.networks.autograd import advance, forward, is_compiled, pullback, pullback_in_torch
+from mahrl.learners.settings import ActorCriticSettings
+from mahrl.networks.autograd import (
+    advance,
+    bound,
+    encode,
+    forward,
+    is_compiled,
+    pullback,
+    pullback_in_torch,
+)
 from mahrl.networks.base import Network
 from mahrl.spec import Spec
 
@@ -39,15 +47,16 @@ class Steps(NamedTuple):
 class ActorCritic(Stack):
     """weights [learners, size]: the actor, the critic if it is apart, then log deviations."""
 
-    def __init__(self, settings: OnPolicySettings, spec: Spec, context: Context) -> None:
+    def __init__(self, settings: ActorCriticSettings, spec: Spec, context: Context) -> None:
         super().__init__(context)
         self._spec, groups = spec, settings.groups(spec)
-        self.actor, self._critic = settings.networks(spec)
-        drawn = [_draw(each, len(groups), context) for each in (self.actor, self._critic)]
+        self.actor, self.critic = settings.networks(spec)
+        drawn = [_draw(each, len(groups), context) for each in (self.actor, self.critic)]
         drawn.append(
             np.full((len(groups), spec.continuous), math.log(settings.initial_std), np.float32)
         )
-        self._sizes = [each.shape[1] for each in drawn]
+        self._sizes, self.heads = [each.shape[1] for each in drawn], Softmaxes
+        self.networks_size = sum(self._sizes[:-1])
         self.weights = self._own("weights", np.concatenate(drawn, axis=1))
         self._leak = self._own("leak", torch.zeros(len(groups), 1))  # the mean of 1 - discount
 
@@ -56,28 +65,34 @@ class ActorCritic(Stack):
         self._used = torch.tensor(used, dtype=torch.float32, device=context.device)
 
     def parameters(self) -> Parameters:
-        weights = self.copy_of("weights")
-        log_std = weights[..., weights.shape[2] - self._spec.continuous :]
-        return {"members": weights[..., : self.actor.size].copy(), "log_std": log_std.copy()}
+        actor, _, log_std = self.weights[None].split_with_sizes(self._sizes, dim=2)
+        return {
+            "members": actor.numpy(force=True).copy(),
+            "log_std": log_std.numpy(force=True).copy(),
+        }
 
     def evaluate(self, weights: Tensor, steps: Steps, length: int) -> "Evaluation":
         """`length` is the number of steps in each stream."""
         actor, critic, log_std = weights.split_with_sizes(self._sizes, dim=1)
+        memories = [steps.memory]
         if self.actor.memory_size:
-            outputs, pull_actor = pullback_in_torch(
-                lambda leaf: self._unrolled(leaf, steps, length)[0], actor
-            )
+
+            def run(leaf: Tensor) -> Tensor:
+                outputs, memories[0] = unrolled(self.actor, leaf, steps, length)
+                return outputs
+
+            outputs, pull_actor = pullback_in_torch(run, actor)
         else:
             outputs, pull_actor = pullback(self.actor, actor, steps.inputs)
-        if self._critic:
+        if self.critic:
             seen = steps.central if steps.central.shape[2] else steps.inputs
-            values, pull_critic = pullback(self._critic, critic, seen)
+            values, pull_critic = pullback(self.critic, critic, seen)
             values = values.reshape(len(values), -1, 1)
         else:
             outputs, values = outputs[..., :-1], outputs[..., -1:]
 
         def pull(on_outputs: Tensor, on_values: Tensor) -> list[Tensor]:
-            if self._critic:
+            if self.critic:
                 return [pull_actor(on_outputs), pull_critic(on_values)]
             return [pull_actor(torch.cat([on_outputs, on_values], dim=2))]
 
@@ -87,8 +102,8 @@ class ActorCritic(Stack):
             gaussians = Gaussians(outputs[..., :split], log_std[:, None], used, steps.continuous)
             outputs = outputs[..., split:]
         if self._spec.options:
-            softmaxes = Softmaxes(outputs + steps.penalty, self._spec.choices, steps.taken)
-        return Evaluation(values, gaussians, softmaxes, pull)
+            softmaxes = self.heads(outputs + steps.penalty, self._spec.choices, steps.taken)
+        return Evaluation(values, gaussians, softmaxes, pull, memories[0].detach())
 
     def level(self, mean_error: Tensor, mean_leak: Tensor, pace: float) -> Tensor:
         """Shift all values `pace` of the way to a mean TD error of 0. All three are [learners, 1].
@@ -97,33 +112,39 @@ class ActorCritic(Stack):
         from the usual then look extreme, and the policy learns to seek or shun them.
         """
         shift = pace * mean_error / self._leak.lerp_(mean_leak, pace).clamp(min=LEAST_LEAK)
-        end = sum(self._sizes[:-1])
-        self.weights[:, end - (self._critic.outputs if self._critic else 1) : end] += shift
+        end = self.networks_size
+        self.weights[:, end - (self.critic.outputs if self.critic else 1) : end] += shift
         return shift
 
     @property
     def needs_autograd(self) -> bool:
-        return not (is_compiled(self.actor, self.weights) and self._critic)
+        return not (is_compiled(self.actor, self.weights) and self.critic)
 
-    def next_values(self, steps: Steps, length: int, next_seen: Tensor) -> Tensor:
-        """[learners, rows, 1] The value of what each step led to, even at a truncation."""
+    def values(self, inputs: Tensor, memory: Tensor | None = None) -> Tensor:
+        """[learners, rows, 1] An actor that gives the values needs its `memory`."""
         actor, critic, _ = self.weights.split_with_sizes(self._sizes, dim=1)
-        if self._critic:
-            return forward(self._critic, critic.contiguous(), next_seen).reshape(len(critic), -1, 1)
-        _, memory = self._unrolled(actor, steps, length)
-        return advance(self.actor, actor, next_seen, memory)[0][..., -1:]
+        if self.critic:
+            return forward(self.critic, critic.contiguous(), inputs).reshape(len(critic), -1, 1)
+        assert memory is not None
+        return advance(self.actor, actor, inputs, memory)[0][..., -1:]
 
-    def _unrolled(self, weights: Tensor, steps: Steps, length: int) -> tuple[Tensor, Tensor]:
-        """The outputs and memory after each step, from the memory that the policy first had."""
-        memory, outputs, memories = steps.memory.chunk(length, dim=1)[0], [], []
-        columns = (each.chunk(length, dim=1) for each in (steps.inputs, steps.starts, steps.acted))
-        for inputs, starts, acted in zip(*columns, strict=True):
-            memory = memory.masked_fill(starts, 0)
-            given, following = advance(self.actor, weights, inputs, memory)
-            memory = torch.where(acted, following, memory)
-            outputs.append(given)
-            memories.append(memory)
-        return torch.cat(outputs, dim=1), torch.cat(memories, dim=1)
+
+def unrolled(network: Network, weights: Tensor, steps: Steps, length: int) -> tuple[Tensor, Tensor]:
+    """The outputs and memory after each step, from the memory that the policy first had."""
+    memory, outputs, memories = steps.memory.chunk(length, dim=1)[0], [], []
+    parts, columns = (
+        bound(network, weights),
+        (encode(network, weights, steps.inputs), steps.starts, steps.acted),
+    )
+    for encoded, starts, acted in zip(
+        *(each.chunk(length, dim=1) for each in columns), strict=True
+    ):
+        memory = memory.masked_fill(starts, 0)
+        given, following = network.recur(parts, encoded, memory, torch)
+        memory = torch.where(acted, following, memory)
+        outputs.append(given)
+        memories.append(memory)
+    return torch.cat(outputs, dim=1), torch.cat(memories, dim=1)
 
 
 class Evaluation(NamedTuple):
@@ -133,6 +154,7 @@ class Evaluation(NamedTuple):
     gaussians: Gaussians | None
     softmaxes: Softmaxes | None
     pull: Callable[[Tensor, Tensor], list[Tensor]]  # to the gradients of the networks' weights
+    memory: Tensor  # after each step
 
     def log_probabilities(self) -> Tensor:
         return reduce(torch.add, (each.log_probability() for each in self[1:3] if each))
@@ -149,7 +171,8 @@ class Evaluation(NamedTuple):
             on_outputs, on_log_std = [on_means], [on_spread]
         if self.softmaxes:
             on_outputs.append(self.softmaxes.slopes(on_log, on_entropy))
-        return torch.cat(self.pull(joined(on_outputs), on_values) + on_log_std, dim=1)
+        parts = self.pull(joined(on_outputs), on_values) + on_log_std
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 
 def _draw(network: Network | None, count: int, context: Context) -> Floats:

@@ -26,36 +26,49 @@ class AgentLearners(Optimizer):
         context: Context,
     ) -> None:
         self.spec, self.context, self.groups = spec, context, settings.groups(spec)
-        self._envs, self._inputs, self._scaler = settings.envs, settings.inputs(spec), scaler
+        self._envs, self._inputs, self.scaler = settings.envs, settings.inputs(spec), scaler
         self._reward_scaler = (
             RewardScaler(len(self.groups), settings.gamma) if settings.normalise_rewards else None
         )
         self._figures: list[Metrics] = []
-        self._own_weight, self.central = settings.reward_weight, settings.central
+        self._rewarding, self.central = settings, settings.central
         self._dense = {spec.skill_names.index(k): v for k, v in settings.dense_rewards.items()}
         self._states = Moments(1, spec.state_size if self.central == "state" else 0)
 
+    def paid(self, frames: Table) -> Table:
+        """With the rewards that are learned from, before any normalisation."""
+        rewards, settings = frames["rewards"], self._rewarding
+        if self._dense or settings.reward_weight != 1:
+            dense = sum(frames["skill_rewards"][..., i] * each for i, each in self._dense.items())
+            rewards = settings.reward_weight * rewards + dense
+        if settings.reward_mode != "raw":
+            rewards = np.sign(rewards) * (
+                np.log1p(abs(rewards)) if settings.reward_mode == "log" else 1
+            )
+        if settings.reward_bonus:
+            rewards = rewards + settings.reward_bonus * np.sign(rewards)
+        return frames | {"rewards": rewards}
+
     def streams(self, result: Result) -> Table:
-        """The segment's columns [groups, steps, streams, ...]."""
-        steps = result.transitions
-        if self._dense or self._own_weight != 1:
-            dense = sum(steps["skill_rewards"][..., i] * each for i, each in self._dense.items())
-            steps = steps | {"rewards": self._own_weight * steps["rewards"] + dense}
-        if self.central == "state":
-            self._states.add(steps["states"][None], np.ones((1, len(steps["states"])), bool))
-        streams = self.groups.streams(steps, self._envs)
+        """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""
+        self.measure_states(result.transitions)
+        streams = self.groups.streams(self.paid(result.transitions), self._envs)
         if self._reward_scaler:
             self._reward_scaler.add(streams)
         return streams
 
+    def measure_states(self, frames: Table) -> None:
+        if self.central == "state":
+            self._states.add(frames["states"][None], np.ones((1, len(frames["states"])), bool))
+
     def inputs(self, observations: Floats, times: Array) -> Floats:
         """The networks' inputs, for observations [groups, *, *, size] and times [groups, *, *]."""
-        scaler = self._scaler.moments.scaler()[:, :, None, None] if self._scaler else None
+        scaler = self.scaler.moments.scaler()[:, :, None, None] if self.scaler else None
         return self._inputs(observations, times[..., None], scaler)
 
     def team_inputs(self, observations: Floats, times: Array) -> Floats:
         """The same, for observations [..., agents, size] and times [...]."""
-        scaler = self._scaler.champion()["scaler"][0] if self._scaler else None
+        scaler = self.scaler.champion()["scaler"][0] if self.scaler else None
         return self._inputs(observations, times[..., None, None], scaler)
 
     def standard(self, states: Floats) -> Floats:
@@ -65,6 +78,10 @@ class AgentLearners(Optimizer):
     def scaled(self, rewards: Array) -> Array:
         """For rewards [groups, *, *]."""
         return self._reward_scaler(rewards) if self._reward_scaler else rewards
+
+    def reward_scales(self) -> Floats:
+        """[groups] What `scaled` multiplies by."""
+        return self._reward_scaler.scales() if self._reward_scaler else np.ones(1, np.float32)
 
     def metrics(self) -> Metrics:
         return {

@@ -1,11 +1,18 @@
 """Gradient steps on stacked flat weights. (The first `torch.optim` optimizer costs seconds.)"""
 
 import math
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import State
+from mahrl.arrays import Floats, State
+from mahrl.compiled import kernel
+from mahrl.networks.pieces import in_threads
+
+LARGE = 2**20  # weights that outgrow the cache, so that each of torch's passes is a trip to memory
+PIECES = 4
 
 
 class Adam:
@@ -19,15 +26,26 @@ class Adam:
         self.steps = 0
 
     def step(self, gradient: Tensor, rate: float) -> None:
-        if self._most_norm is not None:
-            gradient = gradient.renorm(2, 0, self._most_norm)
         self.steps += 1
-        self.mean.lerp_(gradient, 1 - self.MEAN_DECAY)
-        self.square.lerp_(gradient.square(), 1 - self.SQUARE_DECAY)
         correction = math.sqrt(1 - self.SQUARE_DECAY**self.steps)
         rate *= correction / (1 - self.MEAN_DECAY**self.steps)
-        spread = self.square.sqrt().add_(self.EPSILON * correction)
-        self.weights.addcdiv_(self.mean, spread, value=-rate)
+        paces, epsilon = (1 - self.MEAN_DECAY, 1 - self.SQUARE_DECAY), self.EPSILON * correction
+        if self.weights.is_cpu and self.weights.shape[1] >= LARGE:
+            self._step_in_one_pass(gradient, np.array([*paces, epsilon, rate], np.float32))
+            return
+        if self._most_norm is not None:
+            gradient = gradient.renorm(2, 0, self._most_norm)
+        self.mean.lerp_(gradient, paces[0])
+        self.square.lerp_(gradient.square(), paces[1])
+        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(epsilon), value=-rate)
+
+    def _step_in_one_pass(self, gradient: Tensor, constants: Floats) -> None:
+        most, work = self._most_norm, []
+        for row in zip(self.weights, self.mean, self.square, gradient, strict=True):
+            scale = np.float32(min(most / (row[3].norm().item() + 1e-7), 1) if most else 1)
+            arrays = zip(*(np.array_split(each.numpy(), PIECES) for each in row), strict=True)
+            work += [partial(_descend, scale, constants, *each) for each in arrays]
+        in_threads(lambda piece: work[piece](), len(work))
 
     def state(self) -> State:
         mean, square = self.mean.numpy(force=True), self.square.numpy(force=True)
@@ -43,3 +61,21 @@ class RMSprop(Adam):
     """Adam with no momentum. It keeps the correction, or its first steps would be tenfold."""
 
     MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.0, 0.99, 1e-5
+
+
+@kernel
+def _descend(
+    scale: np.float32,
+    constants: Floats,
+    weights: Floats,
+    mean: Floats,
+    square: Floats,
+    gradient: Floats,
+) -> None:
+    mean_pace, square_pace, epsilon, rate = constants
+    for i in range(len(weights)):
+        slope = scale * gradient[i]
+        mean[i] += mean_pace * (slope - mean[i])
+        # The floor keeps a dead unit's square from sinking to values that are slow to compute with.
+        square[i] = max(square[i] + square_pace * (slope * slope - square[i]), np.float32(1e-30))
+        weights[i] -= rate * mean[i] / (np.sqrt(square[i]) + epsilon)

@@ -69,5 +69,20 @@ class Softmaxes:
         return slopes
 
 
+class Sigmoids(Softmaxes):
+    """For fitting only: each option answers on its own whether it was taken."""
+
+    def __init__(self, scores: Tensor, choices: Sequence[slice], taken: Tensor) -> None:
+        super().__init__(scores, choices, taken)
+        self._signs = torch.full_like(scores, -1).scatter_(2, taken, 1)
+        self._margins = self._signs * scores
+
+    def log_probability(self) -> Tensor:
+        return torch.nn.functional.logsigmoid(self._margins).sum(dim=2, keepdim=True)
+
+    def slopes(self, on_log: Tensor, on_entropy: Tensor | None) -> Tensor:
+        return on_log * self._signs * (-self._margins).sigmoid()
+
+
 def joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)

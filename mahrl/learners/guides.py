@@ -1,6 +1,7 @@
 """Off-policy learners that work beside evolution, and so learn from whole episodes."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def team_learners(
 ) -> Guide:
     settings = _feeding(method, method.learner, time_feature=method.time_feature)
     sizes = len(method.groups(spec)), method.inputs(spec).size, spec.continuous
-    td3 = TD3(method.learner, Task(method.build, *sizes, spec.choices), context)
+    td3 = TD3(method.learner, Task(partial(method.observer, spec), *sizes, spec.choices), context)
     return Guide(settings, spec, td3, scaler, context)
 
 

@@ -7,6 +7,19 @@ import torch
 from torch import Tensor
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+SQUEEZE_SLOPE = 0.01
+
+
+def squeezed(returns: Tensor) -> Tensor:
+    """h(z) = sign(z) (sqrt(|z| + 1) - 1) + SQUEEZE_SLOPE z (Pohlen et al. 2018)."""
+    return returns / ((returns.abs() + 1).sqrt() + 1) + SQUEEZE_SLOPE * returns
+
+
+def unsqueezed(values: Tensor) -> Tensor:
+    """The inverse. Both are written with no difference of near values, which float32 would lose."""
+    size, middle = values.abs(), 1 + 2 * SQUEEZE_SLOPE
+    root = 2 * size / (middle + (middle**2 + 4 * SQUEEZE_SLOPE * size).sqrt())  # sqrt(|z| + 1) - 1
+    return values.sign() * root * (root + 2)
 
 
 def smoothed_action(action: Tensor, normal: Tensor, scale: float, limit: float) -> Tensor:

@@ -12,6 +12,7 @@ from mahrl.learners.agents import AgentLearners, joined
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import OffPolicySettings
+from mahrl.replay.planes import Planes
 from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec
 
@@ -37,6 +38,7 @@ class OffPolicyLearners(AgentLearners):
         )
         self.replay = StreamReplay(len(self.groups), streams, steps)
         self._frames = self._updates = 0
+        self._planes = Planes(spec)
 
     def members(self) -> Floats:
         return self.stack.copy_of("actors")
@@ -51,7 +53,7 @@ class OffPolicyLearners(AgentLearners):
         return self.champion() | self.stack.exploration() | warming_up
 
     def tell(self, result: Result) -> None:
-        self.replay.add(self.streams(result))
+        self.replay.add(self._planes.packed(self.streams(result)))
         self._frames += result.frames
 
     def update(self) -> None:

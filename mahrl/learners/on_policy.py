@@ -1,39 +1,51 @@
-"""Learning from each generation's own segment: A2C, and A3C and PPO as changes to its step."""
+"""Learning from each generation's own segment: A2C, and A3C as a change to its step."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Array, Parameters
+from mahrl.arrays import Array, Ints, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners import losses
-from mahrl.learners.actor_critic import ActorCritic, Evaluation, Steps
-from mahrl.learners.agents import AgentLearners, joined
+from mahrl.learners.actor_critic import Evaluation, Steps
+from mahrl.learners.appraisal import ActorCritics, View, shares_of
 from mahrl.learners.descent import Adam, RMSprop
-from mahrl.learners.distribution import forbidding
+from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import A3CSettings, OnPolicySettings, PPOSettings
+from mahrl.learners.shaping import LookBack
 from mahrl.spec import Spec
 
-NOISE_FLOOR = 1e-3  # as a share of the returns' size
 LEVEL_FRAMES = 10_000  # about how many the level of the values is averaged over
+WEIGHTS_AT_ONCE = 2**21  # in the gradients of A3C's actors
 
 
-class Targets(NamedTuple):
-    """Each is [learners, rows, 1], under the policy that played."""
+class Share(NamedTuple):
+    """An evaluation whose gradient is that of so many updates, one after another."""
 
-    advantages: Tensor
-    returns: Tensor
-    log_probabilities: Tensor
+    seen: Evaluation
+    pick: Callable[[Tensor], Tensor]  # its rows, from a column of the whole segment
+    updates: int
 
 
-class A2C(AgentLearners):
+class Assessment(NamedTuple):
+    """A segment under the weights that played it. Tensors are [learners, rows, *]."""
+
+    values: Tensor
+    memory: Tensor
+    entropies: Tensor
+    shares: list[Share]
+
+
+class A2C(ActorCritics):
     """One RMSprop step on all environments' segments together."""
 
-    stack: ActorCritic
+    settings: OnPolicySettings
     descent: type[Adam] = RMSprop
 
     def __init__(
@@ -44,105 +56,91 @@ class A2C(AgentLearners):
         context: Context,
     ) -> None:
         super().__init__(settings, spec, scaler, context)
-        self.settings, self.stack = settings, ActorCritic(settings, spec, context)
         self.stack.descents["weights"] = self.descent(self.stack.weights, settings.gradient_norm)
+        self._shaping = LookBack(settings.shaping, settings.gamma) if settings.shaping else None
+        frozen = settings.layers_through(
+            spec, settings.transfer.freeze if settings.transfer else None
+        )
+        inputs, outputs = self.stack.actor.shapes[:frozen].T
+        self._frozen = int((inputs + 1) @ outputs)
 
-    def champion(self) -> Parameters:
-        return self.stack.parameters()
+    def mode(self) -> AbstractContextManager[None]:
+        """Dense networks on the CPU need no autograd, and small operations are quicker without."""
+        return torch.inference_mode(not self.stack.needs_autograd)
 
     def tell(self, result: Result) -> None:
-        # Dense networks on the CPU need no autograd, and small operations are quicker without it.
-        with torch.inference_mode(not self.stack.needs_autograd):
-            self._learn(result)
-
-    def _learn(self, result: Result) -> None:
-        settings, streams, rows, stack = self.settings, self.streams(result), self._rows, self.stack
-        steps, length = self.steps(streams), settings.steps
-        if self.central:
-            steps = steps._replace(central=self._central(result, after=False))
-        seen = stack.evaluate(stack.weights, steps, length)
-        values, log_probabilities = seen.values, seen.log_probabilities()
-        if self.central:
-            next_seen = self._central(result, after=True)
-        else:
-            next_seen = rows(self.inputs(streams["next_observations"], streams["next_times"]))
-
-        discounts = np.float32(settings.gamma) * ~streams["terminated"]
-        decay = (
-            discounts * (streams["acted"] & ~streams["truncated"]) * np.float32(settings.gae_lambda)
-        )
-        rewards = rows(self.scaled(streams["rewards"]).astype(np.float32))
-        following = stack.next_values(steps, length, next_seen)
-        errors, leaks = (
-            torch.addcmul(rewards, rows(discounts), following) - values,
-            rows(1 - discounts),
-        )
-
-        shares = _shares(steps.acted)
-        pace = max(1 / (self.context.clock.generations + 1), min(result.frames / LEVEL_FRAMES, 0.5))
-        shift = stack.level((errors * shares).sum(dim=1), (leaks * shares).sum(dim=1), pace)[
-            :, None
-        ]
-        values, errors = values + shift, (errors - leaks * shift) * steps.acted
-        advantages = losses.advantages(errors, rows(decay), length)
-        self._improve(steps, Targets(advantages, advantages + values, log_probabilities), result)
-
-        columns = torch.cat([values, advantages.square(), seen.entropies()], dim=2)
-        means = (columns * shares).sum(dim=1).tolist()
-        self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
-        stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
-
-    def _central(self, result: Result, after: bool) -> Tensor:
-        """[1, frames, *] What a central critic reads before or after each step."""
-        steps, prefix = result.transitions, "next_" * after
-        if self.central == "state":
-            seen = self.standard(steps[f"{prefix}states"])
-        else:
-            inputs = self.team_inputs(
-                steps[f"{prefix}observations"], steps["next_times"] - 1 + after
+        with self.mode():
+            view = self.view(result.transitions, self.settings.steps, self.streams(result))
+            rewards = self.scaled(view.streams["rewards"])
+            rewards = rewards + self._shaping(view.streams) if self._shaping else rewards
+            seen = self._assess(view, self._order(result))
+            pace = max(
+                1 / (self.context.clock.generations + 1), min(result.frames / LEVEL_FRAMES, 0.5)
             )
-            seen = joined(inputs, (steps["acted"] & ~(after & steps["terminated"]))[..., None])
-        by_step = seen.reshape(self.settings.envs, self.settings.steps, -1).swapaxes(0, 1)
-        return self._rows(by_step[None])
+            advantages, returns = self._targets(view, seen, rewards, pace)
+            self._improve(view, seen, advantages, returns)
+            columns = torch.cat([returns - advantages, advantages.square(), seen.entropies], dim=2)
+            means = (columns * shares_of(view.steps.acted)).sum(dim=1).tolist()
+        self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
+        self.stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
 
-    def steps(self, streams: Table) -> Steps:
-        split, actions, rows = self.spec.continuous, streams["actions"], self._rows
-        first_options = np.array([choice.start for choice in self.spec.choices], np.int64)
-        inputs = self.inputs(streams["observations"], streams["next_times"] - 1)
-        return Steps(
-            rows(inputs),
-            rows(inputs[..., :0]),
-            rows(actions[..., :split]),
-            rows(actions[..., split:].astype(np.int64) + first_options),
-            forbidding(rows(streams["action_mask"])),
-            rows(streams["acted"]),
-            rows(streams["next_times"] == 1),
-            rows(streams.get("memory", actions[..., :0])),
-        )
+    def replay(self, frames: Table) -> None:
+        """Learn from someone else's segments, whose rewards are `paid`, as if they were its own."""
+        with self.mode():
+            view = self.view(frames, self.settings.steps)
+            seen = self._assess(view, np.arange(view.envs))
+            rewards = self.scaled(view.streams["rewards"])
+            self._improve(view, seen, *self._targets(view, seen, rewards, pace=0))
 
-    def _rows(self, column: Array) -> Tensor:
-        """[learners, rows, *] from [learners, steps, streams, ...]."""
-        learners, steps, streams, *rest = column.shape
-        flat = column.reshape(learners, steps * streams, *(rest or [1]))
-        return torch.from_numpy(flat).to(self.context.device)
+    def _assess(self, view: View, order: Ints) -> Assessment:
+        seen = self.evaluate(view)
+        whole = Share(seen, lambda column: column, 1)
+        return Assessment(seen.values, seen.memory, seen.entropies(), [whole])
 
-    def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
-        self._apply(self._gradient(self.stack.weights, steps, targets, _shares(steps.acted)))
+    def _targets(
+        self, view: View, seen: Assessment, rewards: Array, pace: float
+    ) -> tuple[Tensor, Tensor]:
+        """Advantages and returns. Untransformed values are first levelled, `pace` of the way."""
+        settings, streams, rows, acted = self.settings, view.streams, self.rows, view.steps.acted
+        discounts = np.float32(settings.gamma) * ~streams["terminated"]
+        going_on = streams["acted"] & ~streams["truncated"]
+        decay = rows(discounts * going_on * np.float32(settings.gae_lambda))
+        following = self.as_returns(self.following(view, seen.values, seen.memory))
+        values, paid = self.as_returns(seen.values), rows(rewards.astype(np.float32))
+        errors = torch.addcmul(paid, rows(discounts), following) - values
+        if pace and not settings.transformed_bellman:
+            shares, leaks = shares_of(acted), rows(1 - discounts)
+            means = (errors * shares).sum(dim=1), (leaks * shares).sum(dim=1)
+            shift = self.stack.level(*means, pace)[:, None]
+            values, errors = values + shift, errors - leaks * shift
+        advantages = losses.advantages(errors * acted, decay, view.length)
+        returns = self.as_values(advantages + values)
+        if settings.transformed_bellman:
+            advantages = (returns - seen.values) * acted
+        return advantages, returns
 
-    def _gradient(self, weights: Tensor, steps: Steps, targets: Targets, shares: Tensor) -> Tensor:
-        """Of the loss: squared value errors, less the policy's objective and the entropy bonus."""
-        settings, bonus = self.settings, self.context.now(self.settings.entropy)
-        seen = self.stack.evaluate(weights, steps, settings.steps)
-        on_values = (seen.values - targets.returns).mul_(shares).mul_(2 * settings.value_weight)
-        on_log = (self._slope(seen, targets) * shares).neg_()
-        return seen.gradient(on_values, on_log, -bonus * shares if bonus else None)
+    def _order(self, result: Result) -> Ints:
+        """Of the actors' updates, where each has its own."""
+        return np.arange(self.settings.envs)
 
-    def _slope(self, seen: Evaluation, targets: Targets) -> Tensor:
-        """Of the policy's objective, against each row's log probability."""
-        return targets.advantages
+    def _improve(self, view: View, seen: Assessment, advantages: Tensor, returns: Tensor) -> None:
+        for own, pick, updates in seen.shares:
+            gains, shares = pick(advantages), shares_of(pick(view.steps.acted))
+            for gradient in self.gradient(own, gains, gains, shares).chunk(updates):
+                self.descend(gradient)
 
-    def _apply(self, direction: Tensor) -> None:
-        self.stack.descents["weights"].step(direction, self.context.now(self.settings.rate))
+    def descend(self, gradient: Tensor) -> None:
+        if self._frozen:
+            gradient[:, : self._frozen] = 0
+        self.stack.descents["weights"].step(gradient, self.context.now(self.settings.rate))
+
+    def state(self) -> State:
+        return super().state() | ({"potentials": self._shaping.latest} if self._shaping else {})
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        if self._shaping:
+            self._shaping.latest = state["potentials"]
 
 
 class A3C(A2C):
@@ -153,80 +151,33 @@ class A3C(A2C):
 
     settings: A3CSettings
 
-    def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
-        actors, length, weights = self.settings.envs, self.settings.steps, self.stack.weights
+    def _order(self, result: Result) -> Ints:
+        if self.settings.order == "fixed":
+            return super()._order(result)
+        times, counts = zip(*result.arrivals, strict=True)
+        return np.repeat(times, counts).argsort(kind="stable")
 
-        def by_actor(column: Tensor) -> Tensor:
-            """[actors * learners, an actor's rows, *]"""
-            learners, rows, width = column.shape
-            apart = column.reshape(learners, length, actors, rows // (length * actors), width)
-            return apart.movedim(2, 0).flatten(0, 1).flatten(1, 2)
-
-        steps, targets = Steps(*map(by_actor, steps)), Targets(*map(by_actor, targets))
-        gradients = self._gradient(weights.repeat(actors, 1), steps, targets, _shares(steps.acted))
-        order = np.arange(actors)
-        if self.settings.order == "arrival":
-            times, counts = zip(*result.arrivals, strict=True)
-            order = np.repeat(times, counts).argsort(kind="stable")
-        each_actors = gradients.chunk(actors)
-        for actor in order.tolist():
-            self._apply(each_actors[actor])
-
-
-class PPO(A2C):
-    """Schulman et al. 2017: epochs of Adam steps on a clipped objective."""
-
-    settings: PPOSettings
-    descent = Adam
-
-    def _improve(self, steps: Steps, targets: Targets, result: Result) -> None:
-        # What must stay together: a stream's steps under memory; a frame's rows, if central.
-        settings, rows = self.settings, steps.acted.shape[1]
-        length = settings.steps if self.stack.actor.memory_size else 1
-        width = self.groups.members.shape[1] if self.central else 1
-        units = rows // (length * width)
-        count = -(-units // max(settings.batch // (length * width), 1))
-        batches = [_standardised(steps, targets)]
-        for _ in range(settings.epochs):
-            if count > 1:
-                shuffled = self.context.rng.permutation(units) + units * np.arange(length)[:, None]
-                batches = [  # sorted, rows are quicker to gather
-                    _standardised(*self._some(steps, targets, np.sort(part).ravel(), rows // width))
-                    for part in np.array_split(shuffled, count, axis=1)
-                ]
-            for batch in batches:
-                self._apply(self._gradient(self.stack.weights, *batch))
-
-    def _some(
-        self, steps: Steps, targets: Targets, chosen: Array, of: int
-    ) -> tuple[Steps, Targets]:
-        """Each column's rows, cut into so many runs; `chosen` says which runs to keep."""
-        index = torch.from_numpy(chosen).to(self.context.device)
-
-        def take(column: Tensor) -> Tensor:
-            learners, rows, width = column.shape
-            runs = column.reshape(learners, of, rows // of * width).index_select(1, index)
-            return runs.view(learners, len(index) * (rows // of), width)
-
-        return Steps(*map(take, steps)), Targets(*map(take, targets))
-
-    def _slope(self, seen: Evaluation, targets: Targets) -> Tensor:
-        # The limit keeps the ratio finite in rows where no agent acted, and no other gets near it.
-        log_ratio = (seen.log_probabilities() - targets.log_probabilities).clamp_(max=50)
-        clip = self.context.now(self.settings.clip)
-        return losses.clipped_surrogate_slope(log_ratio, targets.advantages, clip)
+    def _assess(self, view: View, order: Ints) -> Assessment:
+        """Each actor's rows go through their own copy of the networks, a few actors at a time."""
+        played, shares = self.stack.weights.clone(), []
+        in_order = torch.from_numpy(order).to(self.context.device)
+        for actors in in_order.split(max(WEIGHTS_AT_ONCE // played.numel(), 2)):
+            pick = partial(_by_actor, actors, view.envs, view.length)
+            copies, steps = (
+                played.expand(len(actors), -1, -1).flatten(0, 1),
+                Steps(*map(pick, view.steps)),
+            )
+            shares.append(Share(self.stack.evaluate(copies, steps, view.length), pick, len(actors)))
+        columns = [
+            torch.cat([seen.values, seen.entropies(), seen.memory], dim=2) for seen, _, _ in shares
+        ]
+        apart = torch.cat(columns).unflatten(0, (view.envs, -1)).unflatten(2, (view.length, -1))
+        whole = apart[in_order.argsort()].movedim(0, 2).flatten(1, 3)
+        return Assessment(whole[..., :1], whole[..., 2:], whole[..., 1:2], shares)
 
 
-def _shares(acted: Tensor) -> Tensor:
-    """Each row's weight in its learner's mean."""
-    return acted / acted.sum(dim=1, keepdim=True).clamp_(min=1)
-
-
-def _standardised(steps: Steps, targets: Targets) -> tuple[Steps, Targets, Tensor]:
-    """A batch whose advantages have mean 0 and deviation 1 for each learner, with its shares."""
-    shares = _shares(steps.acted)
-    centred = targets.advantages - (targets.advantages * shares).sum(dim=1, keepdim=True)
-    spread = (centred.square() * shares).sum(dim=1, keepdim=True).sqrt_().add_(1e-8)
-    # Before any reward differs, advantages are rounding noise, which must not be blown up.
-    spread += NOISE_FLOOR * (targets.returns.abs() * shares).sum(dim=1, keepdim=True)
-    return steps, targets._replace(advantages=centred / spread), shares
+def _by_actor(actors: Tensor, envs: int, length: int, column: Tensor) -> Tensor:
+    """[actors * learners, an actor's rows, *]"""
+    learners, rows, width = column.shape
+    apart = column.reshape(learners, length, envs, rows // (length * envs), width)
+    return apart.movedim(2, 0).index_select(0, actors).flatten(0, 1).flatten(1, 2)

@@ -48,7 +48,11 @@ class ObservationScaler(Optimizer):
         return {"scaler": self.moments.scaler()[None, :, self._groups.of_agent]}
 
     def tell(self, result: Result) -> None:
-        groups, transitions = self._groups, result.transitions
+        if result.transitions:
+            self.add(result.transitions)
+
+    def add(self, transitions: Table) -> None:
+        groups = self._groups
         seen = groups.stack(transitions["observations"], 1)
         acted = groups.stack(transitions["acted"], 1) & groups.filled[:, None]
         self.moments.add(
@@ -82,9 +86,13 @@ class RewardScaler:
             returns.reshape(len(returns), -1, 1), streams["acted"].reshape(len(returns), -1)
         )
 
+    def scales(self) -> Floats:
+        """[groups]"""
+        return self._moments.scaler()[1, :, 0]
+
     def __call__(self, rewards: Array) -> Array:
         """For rewards [groups, *, *]."""
-        scaled: Array = rewards * self._moments.scaler()[1, :, None]
+        scaled: Array = rewards * self.scales()[:, None, None]
         return scaled.clip(-REWARD_LIMIT, REWARD_LIMIT)
 
     def state(self) -> State:

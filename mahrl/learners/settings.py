@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.groups import Groups
+from mahrl.learners.scaling import ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
-from mahrl.networks.settings import NetworkSettings
 from mahrl.policies.inputs import InputSettings
 from mahrl.schedule import Chance, Rate, Schedule
 from mahrl.schema import (
@@ -22,7 +22,6 @@ from mahrl.schema import (
     Share,
     Whole,
     Widths,
-    changed,
     key,
     section,
 )
@@ -40,6 +39,10 @@ class RewardSettings(Settings):
         {}, "Skill rewards added to each agent's own, with their weights: `{go_to_A: 0.1}`."
     )
     reward_weight: Amount = key(1.0, "The weight of the domain's own reward beside them.")
+    reward_mode: Literal["raw", "sign", "log"] = key(
+        "raw", "What is learned from: r, sign(r), or sign(r) ln(1 + |r|). Scores are always raw."
+    )
+    reward_bonus: Amount = key(0.0, "Then sign(r) times this is added.")
 
     def paying(self, domain: DomainSettings) -> DomainSettings:
         """The domain, made to report the skill rewards if they are needed."""
@@ -64,7 +67,7 @@ class CentralSettings(Settings):
             raise SettingError("critic_reads", "the domain has no state() with a Box state_space")
 
 
-class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings, NetworkSettings):
+class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings):
     """What every method that trains each agent by gradients has."""
 
     shared_by: SharedBy = key(
@@ -79,6 +82,10 @@ class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings, Netw
     def groups(self, spec: Spec) -> Groups:
         return Groups.sharing(spec, self.shared_by)
 
+    def scaler(self, spec: Spec) -> ObservationScaler | None:
+        wanted = self.normalise_observations
+        return ObservationScaler(self.groups(spec), spec.observation_size) if wanted else None
+
     @property
     def central(self) -> str | None:
         """What critics read of the whole team, if anything."""
@@ -89,45 +96,25 @@ class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings, Netw
         return {None: 0, "observations": team, "state": spec.state_size}[self.central]
 
 
-class OnPolicySettings(AgentLearnerSettings):
-    rate: Rate = key(7e-4, "The learning rate.")
-    gae_lambda: Share = key(1.0, "Lambda of the generalised advantage; 1 gives n-step returns.")
+class ActorCriticSettings(AgentLearnerSettings):
     entropy: Rate = key(0.01, "The weight of the entropy bonus.")
     value_weight: Amount = key(0.5, "The weight of the value's squared error.")
-    gradient_norm: Positive | None = key(None, "A learner's gradient is clipped to this length.")
     initial_std: Positive = key(1.0, "The first deviation of continuous actions, in half-ranges.")
+    transformed_bellman: bool = key(
+        False, "Values are h(return), where h(z) = sign(z) (sqrt(|z| + 1) - 1) + 0.01 z."
+    )
 
     def networks(self, spec: Spec) -> tuple[Network, Network | None]:
-        """The actor and the critic. An actor with memory gives a local value itself."""
+        """The actor and the critic. An actor with memory or convolutions gives a local value."""
         inputs, outputs = self.inputs(spec).size, spec.continuous + spec.options
-        actor = self.build(inputs, outputs)
+        actor = self.observer(spec, inputs, outputs)
         if self.central:  # it reads a frame once, and gives a value for each agent of its group
             sizes = self.central_size(spec), self.groups(spec).members.shape[1]
             critic = self.build(*sizes)
             return actor, Dense((sizes[0], *self.hidden, sizes[1])) if actor.memory_size else critic
-        if actor.memory_size:
-            return self.build(inputs, outputs + 1), None
+        if actor.memory_size or self.convolutions:
+            return self.observer(spec, inputs, outputs + 1), None
         return actor, self.build(inputs, 1)
-
-
-class PPOSettings(OnPolicySettings):
-    envs: Count = changed(OnPolicySettings, "envs", 8)
-    steps: Count = changed(OnPolicySettings, "steps", 128)
-    rate: Rate = changed(OnPolicySettings, "rate", 5e-4)
-    gae_lambda: Share = changed(OnPolicySettings, "gae_lambda", 0.95)
-    entropy: Rate = changed(OnPolicySettings, "entropy", 0.0)
-    gradient_norm: Positive | None = changed(OnPolicySettings, "gradient_norm", 0.5)
-    epochs: Count = key(10, "Passes over each generation's frames.")
-    batch: Count = key(256, "A learner's rows in each update; with memory, in whole segments.")
-    clip: Rate = key(0.2, "How far the ratio of new to old probability may move from 1.")
-
-
-class A3CSettings(OnPolicySettings):
-    envs: Count = key(16, "Actors, each with an environment.")
-    steps: Count = changed(OnPolicySettings, "steps", 20)
-    order: Literal["fixed", "arrival"] = key(
-        "fixed", "The order in which actors' gradients apply; `arrival` is not reproducible."
-    )
 
 
 class BatchSettings(DiscountSettings):
@@ -160,7 +147,7 @@ class ReplaySettings(BatchSettings):
 
     def replay_memory(self, where: str, spec: Spec, network: Network) -> dict[str, int]:
         return {
-            f"{where}.buffer": 2 * self.buffer * spec.frame_bytes,  # a checkpoint copies it
+            f"{where}.buffer": 2 * self.buffer * spec.stored_frame_bytes,  # a checkpoint copies it
             f"method.hidden, {where}.batch": learner_bytes(network, len(spec.agents), self.batch),
         }
 
@@ -237,5 +224,5 @@ def refuse_memory(network: Network, learner: str) -> None:
 
 def learner_bytes(network: Network, learners: int, rows: int) -> int:
     """About what learners need: three networks, each with a target, gradient, moments and trace."""
-    widths = sum(sum(part.widths) for part in network.parts)
+    widths = sum(part.activations for part in network.parts)
     return 4 * learners * (15 * network.size + 6 * rows * widths)

@@ -1,7 +1,5 @@
 """The skills: a learner for each, all reading one replay buffer."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mahrl.arrays import Array, Floats, Ints, Metrics, Parameters, State
@@ -13,7 +11,7 @@ from mahrl.learners.deterministic import DDPG, TD3
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Task, unstacked
 from mahrl.learners.sac import SAC
 from mahrl.learners.skill_settings import SkillSettings
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import Archive, Optimizer
 from mahrl.policies.options import Options
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
@@ -165,12 +163,12 @@ class SkillLearners(Optimizer):
         }
         return {"names": self.names, "shared_by": settings.shared_by, "traits": traits}
 
-    def borrow(self, read: Callable[[str], State]) -> None:
+    def borrow(self, archive: Archive) -> None:
         settings = self._settings
         if settings.source is None:
             return
         try:
-            loop = read(settings.source)
+            loop = archive.loop_state(settings.source)
             if "skills" not in loop["learned"]:
                 raise InputError(f"{settings.source} has no skills")
             design = loop["optimizers"]["skills"]["design"]

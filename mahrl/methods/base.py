@@ -33,6 +33,9 @@ class Method(Part, ABC):
         """The domain, with whatever this method adds to it."""
         return domain
 
+    def check_domain(self, domain: DomainSettings) -> None:
+        """Raise SettingError if the training world lacks what its `Spec` cannot show."""
+
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
         """Why it cannot train on a domain, if it cannot; a clause that follows its name."""

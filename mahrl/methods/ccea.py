@@ -25,7 +25,7 @@ class CCEA(InputSettings, CoevolutionSettings, Method):
     """Co-evolved networks map observations straight to actions."""
 
     def actor(self, spec: Spec) -> Network:
-        return self.build(self.inputs(spec).size, spec.continuous + spec.options)
+        return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
 
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import Actor

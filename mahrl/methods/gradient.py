@@ -1,7 +1,7 @@
 """The wiring shared by the methods that train each agent by gradients."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
@@ -31,7 +31,8 @@ class GradientMethod(AgentLearnerSettings, Method):
         return Segments(self.envs, self.steps, with_states=self.central == "state")
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
-        if not self.normalise_observations:
-            return {"learners": self.learners(spec, None, context)}
-        scaler = ObservationScaler(self.groups(spec), spec.observation_size)
-        return {"learners": self.learners(spec, scaler, context), "scaler": scaler}
+        learners = self.learners(spec, scaler := self.scaler(spec), context)
+        return {"learners": learners} | self.aids(learners) | ({"scaler": scaler} if scaler else {})
+
+    def aids(self, learners: Any) -> dict[str, Optimizer]:
+        return {}

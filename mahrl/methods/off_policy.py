@@ -1,6 +1,7 @@
 """Off-policy methods: one replay and one schedule of updates, with different learners."""
 
 import pkgutil
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from mahrl.context import Context
@@ -31,7 +32,7 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         settings.refuse_memory(self.actor(spec), self.id)
 
     def actor(self, spec: Spec) -> Network:
-        return self.build(self.inputs(spec).size, spec.continuous + spec.options)
+        return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
 
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import Actor
@@ -47,7 +48,7 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         groups = self.groups(spec)
         sizes = len(groups), self.inputs(spec).size, spec.continuous, spec.choices
         team = tuple(groups.of_agent.tolist()) if self.central else ()
-        task = Task(self.build, *sizes, self.central_size(spec), team)
+        task = Task(partial(self.observer, spec), *sizes, self.central_size(spec), team)
         learner = pkgutil.resolve_name(self.LEARNER)(self, task, context)
         return OffPolicyLearners(self, spec, learner, scaler, context)
 
@@ -57,7 +58,7 @@ class OffPolicy(OffPolicySettings, GradientMethod):
     def footprint(self, spec: Spec) -> dict[str, int]:
         seen = self.inputs(spec).size + spec.continuous + self.central_size(spec)
         needs = self.replay_memory(
-            "method", spec, self.build(seen, spec.options + self._critic_outputs())
+            "method", spec, self.observer(spec, seen, spec.options + self._critic_outputs())
         )
         if self.central == "state":
             needs["method.buffer"] += 16 * self.buffer * len(spec.agents) * spec.state_size
@@ -98,6 +99,12 @@ class Central(settings.CentralSettings, OffPolicy):
     def objection(cls, spec: Spec) -> str | None:
         return unless_bounded(spec)
 
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        self.refuse_unused(
+            ["convolutions"], f"{self.id}'s critics read several pictures; use mappo"
+        )
+
 
 class MADDPG(Central, DDPG):
     """DDPG with critics that read the whole team (Lowe et al. 2017)."""
@@ -116,7 +123,7 @@ class SAC(settings.SACSettings, OffPolicy):
         from mahrl.policies.actors import SquashedActor
 
         inputs = self.inputs(spec)
-        network = self.build(inputs.size, 2 * spec.continuous)
+        network = self.observer(spec, inputs.size, 2 * spec.continuous)
         return SquashedActor(spec, network, self.groups(spec), inputs)
 
 

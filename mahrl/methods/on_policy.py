@@ -1,34 +1,69 @@
 """PPO, MAPPO, A2C and A3C. They take every action space."""
 
 import pkgutil
+from abc import abstractmethod
+from contextlib import closing
 from typing import TYPE_CHECKING, ClassVar
 
 from mahrl.context import Context
+from mahrl.domains.base import DomainSettings
+from mahrl.errors import SettingError
+from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings, PPOSettings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import (
-    A3CSettings,
-    CentralSettings,
-    OnPolicySettings,
-    PPOSettings,
-    SharedBy,
-    learner_bytes,
-)
+from mahrl.learners.settings import ActorCriticSettings, CentralSettings, SharedBy, learner_bytes
 from mahrl.methods.gradient import GradientMethod
+from mahrl.optimizer import Optimizer
+from mahrl.plans import Plan, Segments
 from mahrl.policies.base import Policy
 from mahrl.schema import Count, changed
 from mahrl.spec import Spec
 
 if TYPE_CHECKING:
+    from mahrl.learners import on_policy
     from mahrl.learners.agents import AgentLearners
 
+SNAPSHOT_BYTES = 4096  # a guess, for the check on memory
 
-class OnPolicy(OnPolicySettings, GradientMethod):
-    LEARNERS: ClassVar[str]
 
+class ActorCriticMethod(ActorCriticSettings, GradientMethod):
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import SamplingActor
 
         return SamplingActor(spec, self.networks(spec)[0], self.groups(spec), self.inputs(spec))
+
+    @abstractmethod
+    def rows_at_once(self) -> int: ...
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
+        networks, rows = filter(None, self.networks(spec)), self.rows_at_once()
+        total = sum(learner_bytes(each, len(spec.agents), rows) for each in networks) // 2
+        return {"method.hidden, method.envs, method.steps": total}
+
+
+class OnPolicy(OnPolicySettings, ActorCriticMethod):
+    LEARNERS: ClassVar[str]
+
+    def policy(self, spec: Spec) -> Policy:
+        if not (self.advice or self.shaping):
+            return super().policy(spec)
+        from mahrl.policies.advised import AdvisedActor
+
+        parts = self.networks(spec)[0], self.groups(spec), self.inputs(spec)
+        return AdvisedActor(spec, *parts, self.advice.confidence if self.advice else 1.0)
+
+    def check_domain(self, domain: DomainSettings) -> None:
+        if self.refresh:
+            with closing(domain.build()) as built:
+                if not built.has_snapshots:
+                    hooks = (
+                        "snapshot() and restore(snapshot), or a batched one with its own snapshots"
+                    )
+                    reason = f"{domain.title} has no snapshots to go back to; it needs an env with"
+                    raise SettingError("method.refresh", f"{reason} {hooks}")
+
+    def plan(self, spec: Spec) -> Plan:
+        errand = (self.refresh.episodes, self.refresh.steps) if self.refresh else (0, None)
+        return Segments(self.envs, self.steps, self.central == "state", bool(self.refresh), errand)
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
@@ -36,16 +71,38 @@ class OnPolicy(OnPolicySettings, GradientMethod):
         learners: AgentLearners = pkgutil.resolve_name(self.LEARNERS)(self, spec, scaler, context)
         return learners
 
+    def aids(self, learners: "on_policy.A2C") -> dict[str, Optimizer]:
+        from mahrl.learners.imitation import Refreshing, SelfImitating
+        from mahrl.learners.teaching import DemoActing, Teacher
+
+        teacher = Teacher(learners) if self.transfer or self.teacher_acts else None
+        aids: dict[str, Optimizer] = {"teacher": teacher} if teacher else {}
+        if self.demonstrations and self.demo_actors:
+            aids["demo_actors"] = DemoActing(learners, self.demonstrations, self.demo_actors)
+        if self.self_imitation and self.refresh:
+            aids["imitation"] = Refreshing(learners, self.self_imitation, self.refresh, teacher)
+        elif self.self_imitation:
+            aids["imitation"] = SelfImitating(learners, self.self_imitation)
+        return aids
+
+    def rows_at_once(self) -> int:
+        batches = (each.batch for each in (self.self_imitation, self.pretraining) if each)
+        replayed = self.demo_actors.actors if self.demo_actors else 0
+        return max(self.envs * self.steps, replayed * self.steps, *batches)
+
     def footprint(self, spec: Spec) -> dict[str, int]:
-        networks, rows = filter(None, self.networks(spec)), self.envs * self.steps
-        total = sum(learner_bytes(each, len(spec.agents), rows) for each in networks) // 2
-        return {"method.hidden, method.envs, method.steps": total}
+        if not self.self_imitation:
+            return super().footprint(spec)
+        frame = spec.stored_frame_bytes + 4 * len(spec.agents) * self.networks(spec)[0].memory_size
+        frame = 2 * frame + SNAPSHOT_BYTES if self.refresh else frame
+        needs = 3 * self.self_imitation.buffer * frame  # a checkpoint copies it twice
+        return super().footprint(spec) | {"method.self_imitation.buffer": needs}
 
 
 class PPO(PPOSettings, OnPolicy):
     """Proximal policy optimisation."""
 
-    LEARNERS = "mahrl.learners.on_policy:PPO"
+    LEARNERS = "mahrl.learners.ppo:PPO"
 
 
 class MAPPO(CentralSettings, PPO):

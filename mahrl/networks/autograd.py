@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch import Tensor
 
 from mahrl.networks import pieces
 from mahrl.networks.base import Network
+from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.dense import Dense
+from mahrl.networks.graph_pieces import gradients, in_pieces
 
 
 def is_compiled(network: Network, weights: Tensor) -> TypeGuard[Dense]:
@@ -26,7 +29,7 @@ def forward(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
     if not is_compiled(network, weights):
         if isinstance(network, Dense):
             return forward_in_torch(network, weights, inputs)
-        inputs = inputs.repeat(len(weights) // len(inputs), 1, 1)
+        inputs = _for_each(weights, inputs)
         return advance(network, weights, inputs, inputs[..., :0])[0]
     widths = network.width_array
     if not (weights.requires_grad or inputs.requires_grad):
@@ -39,13 +42,41 @@ def advance(
     network: Network, weights: Tensor, inputs: Tensor, memory: Tensor
 ) -> tuple[Tensor, Tensor]:
     """One step's outputs and next memory, from inputs and memory [networks, rows, *]."""
+    encoded = encode(network, weights, inputs)
+    return network.recur(bound(network, weights), encoded, memory, torch)
+
+
+def encode(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
+    """`Network.encode`."""
+    if not isinstance(network, Convolutional):
+        return network.encode(bound(network, weights), inputs, torch)
+
+    def run(own: Tensor, given: Tensor) -> Tensor:
+        # The kernels are made for weights that fit the cache, and a picture's head does not.
+        return network.encode(bound_in_torch(network, own), given, torch)
+
+    return in_pieces(run, weights, inputs) if weights.is_cpu else run(weights, inputs)
+
+
+def bound(network: Network, weights: Tensor) -> list[Callable[[Tensor], Tensor]]:
+    """The network's parts, each with its share of `weights` [networks, size]."""
 
     def apply(part: Dense, own: Tensor, given: Tensor) -> Tensor:
-        part.check_inputs(given.shape, inputs.shape[:2])
+        part.check_inputs(given.shape, (len(own), given.shape[1]))
         return forward(part, own.contiguous(), given)
 
-    owned = zip(network.parts, network.split(weights), strict=True)
-    return network([partial(apply, *each) for each in owned], inputs, memory, torch)
+    shares = weights.split_with_sizes([part.size for part in network.parts], dim=1)
+    return [partial(apply, *each) for each in zip(network.parts, shares, strict=True)]
+
+
+def bound_in_torch(network: Network, weights: Tensor) -> list[Callable[[Tensor], Tensor]]:
+    """The same with no kernels. Unlike slices, one split sends its gradient back in one copy."""
+    sizes = [rows * outputs for inputs, outputs in network.shapes.tolist() for rows in (inputs, 1)]
+    blocks = weights.split_with_sizes(sizes, dim=1)
+    layers = zip(blocks[::2], blocks[1::2], strict=True)
+    return [
+        partial(_layers, part, list(islice(layers, len(part.shapes)))) for part in network.parts
+    ]
 
 
 def pullback(
@@ -70,23 +101,44 @@ def pullback(
 def pullback_in_torch(
     function: Callable[[Tensor], Tensor], weights: Tensor
 ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    leaf = weights.detach().requires_grad_()
+    leaf = weights.data.requires_grad_()  # `data`, since a bias may be levelled before the pull
     outputs = function(leaf)
 
     def pull(slope: Tensor) -> Tensor:
-        # Handing the slope to autograd would make it import sympy, which takes most of a second.
-        return torch.autograd.grad((outputs * slope.reshape(outputs.shape)).sum(), leaf)[0]
+        return gradients(outputs, slope.reshape(outputs.shape), [leaf])[0]
 
     return outputs.detach(), pull
 
 
 def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:
-    values = inputs.repeat(len(weights) // len(inputs), 1, 1)
-    for depth, layer in enumerate(network.layers(weights)):
+    return bound_in_torch(network, weights)[0](_for_each(weights, inputs))
+
+
+def _for_each(weights: Tensor, inputs: Tensor) -> Tensor:
+    return (
+        inputs if len(inputs) == len(weights) else inputs.repeat(len(weights) // len(inputs), 1, 1)
+    )
+
+
+def _layers(network: Dense, layers: list[tuple[Tensor, Tensor]], values: Tensor) -> Tensor:
+    """Each layer is a flat matrix and a bias, both [networks, *]."""
+    if isinstance(network, Convolution):
+        each = [_convolve(network, *own) for own in zip(*layers[0], values, strict=True)]
+        return each[0][None] if len(each) == 1 else torch.stack(each)
+    for depth, (matrix, bias) in enumerate(layers):
         if depth and network.layer_norm:
             values = torch.nn.functional.layer_norm(values, values.shape[2:])
-        values = torch.baddbmm(layer[:, -1:], values.relu() if depth else values, layer[:, :-1])
+        matrix = matrix.unflatten(1, (-1, bias.shape[1]))
+        values = torch.baddbmm(bias[:, None], values.relu() if depth else values, matrix)
     return values
+
+
+def _convolve(layer: Convolution, matrix: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+    """[rows, outputs] for one network."""
+    filters = layer.patch.planes(matrix.view(-1, len(bias)).T)
+    planes = layer.picture.planes(inputs).contiguous(memory_format=torch.channels_last)  # 2x faster
+    maps = torch.conv2d(planes, filters, bias, layer.stride)
+    return maps.relu_().permute(0, 2, 3, 1).flatten(1)
 
 
 class _Kernels(torch.autograd.Function):

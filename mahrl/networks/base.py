@@ -34,6 +34,23 @@ class Network(ABC):
         Arrays are [*, *, width]. Each of `parts` applies one dense part, with its own weights.
         """
 
+    def encode(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
+    ) -> Values:
+        """The work that needs no memory. A learner does it for all steps at once."""
+        return inputs
+
+    def recur(
+        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+    ) -> tuple[Values, Values]:
+        """The rest of `__call__`."""
+        return self(parts, encoded, memory, xp)
+
+    @property
+    def layer_names(self) -> list[str]:
+        """What transfer and freezing call each of `layers`. Neighbours may share a name."""
+        return [*(f"dense{i}" for i in range(1, len(self.shapes))), "output"]
+
     @cached_property
     def size(self) -> int:
         return sum(part.size for part in self.parts)
@@ -72,3 +89,12 @@ class Network(ABC):
         weights -= 0.5
         weights *= 2 * self._initial_bounds
         return weights
+
+
+class Staged(Network):
+    """One that defines `encode` and `recur`."""
+
+    def __call__(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+    ) -> tuple[Values, Values]:
+        return self.recur(parts, self.encode(parts, inputs, xp), memory, xp)

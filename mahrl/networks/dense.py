@@ -10,11 +10,11 @@ import numpy as np
 
 from mahrl.arrays import Ints
 from mahrl.errors import RunError
-from mahrl.networks.base import Network, Values
+from mahrl.networks.base import Staged, Values
 
 
 @dataclass(frozen=True)
-class Dense(Network):
+class Dense(Staged):
     """Layer after layer, each a row-major [inputs + 1, outputs] matrix with the bias last.
 
     A column of such a matrix is one neuron.
@@ -27,10 +27,28 @@ class Dense(Network):
     def parts(self) -> Sequence["Dense"]:
         return (self,)
 
-    def __call__(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+    def encode(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
+    ) -> Values:
+        return parts[0](inputs)
+
+    def recur(
+        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
-        return parts[0](inputs), memory
+        return encoded, memory
+
+    @property
+    def inputs(self) -> int:
+        return self.widths[0]
+
+    @property
+    def activations(self) -> int:
+        """The values that one row leaves for the backward pass."""
+        return sum(self.widths)
+
+    def describe(self) -> list[str]:
+        """Each layer, in words that differ wherever weights would not carry over."""
+        return [f"{outputs} units on {inputs} inputs" for inputs, outputs in pairwise(self.widths)]
 
     @cached_property
     def width_array(self) -> Ints:
@@ -43,5 +61,5 @@ class Dense(Network):
 
     def check_inputs(self, shape: Sequence[int], leading: Sequence[int]) -> None:
         """Kernels check no bounds, and a plugin's network can hand them anything."""
-        if tuple(shape) != (wanted := (*leading, self.widths[0])):
+        if tuple(shape) != (wanted := (*leading, self.inputs)):
             raise RunError(f"{self} takes inputs of shape {wanted}, not {tuple(shape)}")

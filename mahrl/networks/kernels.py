@@ -291,6 +291,36 @@ def forward_routed(
 
 
 @kernel
+def convolve_routed(
+    weights: Floats,
+    patches: tuple[Ints, Ints, int],
+    routes: Ints,
+    pictures: Floats,
+    live: Ints,
+    outputs: Floats,
+) -> None:
+    """As `forward_routed`, for a `Convolution` with those `patches`. Every route is a network."""
+    corners, runs, run = patches
+    depth, filters = len(runs) * run, outputs.shape[2] // len(corners)
+    gathered = np.empty(CHUNK_ROWS * depth, np.float32)
+    maps = np.empty(CHUNK_ROWS * filters + LANES, np.float32)
+    for episode in live:
+        for agent in range(pictures.shape[1]):
+            own, picture = weights[routes[episode, agent]], pictures[episode, agent]
+            for first in range(0, len(corners), CHUNK_ROWS):
+                rows = min(CHUNK_ROWS, len(corners) - first)
+                for i in range(rows):
+                    for j, start in enumerate(runs):
+                        _copy(
+                            gathered, i * depth + j * run, picture, corners[first + i] + start, run
+                        )
+                matrix, bias = (own, 0, filters), (own, depth * filters, filters)
+                shape = rows, depth, filters
+                _product((maps, 0, filters), (gathered, 0, depth), 1, matrix, bias, shape, 0.0)
+                _copy(outputs[episode, agent], first * filters, maps, 0, rows * filters)
+
+
+@kernel
 def forward_stacked(weights: Floats, widths: Ints, inputs: Floats) -> tuple[Floats, Floats]:
     """Outputs [networks, rows, widths[-1]], and the traces that `backward_stacked` needs.
 

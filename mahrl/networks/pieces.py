@@ -44,9 +44,9 @@ def backward(
     on_weights, on_inputs = done[0]
     for more, _ in done[1:] if wanted[0] else ():
         on_weights += more
-    return on_weights, np.concatenate([each for _, each in done], axis=1) if wanted[
-        1
-    ] else on_inputs
+    if wanted[1]:
+        on_inputs = np.concatenate([each for _, each in done], axis=1)
+    return on_weights, on_inputs
 
 
 def _piece(batch: Floats, number: int) -> Floats:
@@ -54,8 +54,12 @@ def _piece(batch: Floats, number: int) -> Floats:
 
 
 def _each(work: Callable[[int], T], rows: int) -> list[T]:
-    pieces = -(-rows // PIECE_ROWS)
-    threads = max(min(cores(), pieces // PIECES_FOR_A_THREAD), 1)
+    return in_threads(work, -(-rows // PIECE_ROWS), PIECES_FOR_A_THREAD)
+
+
+def in_threads(work: Callable[[int], T], pieces: int, least_for_a_thread: int = 1) -> list[T]:
+    """`work` on each piece's number."""
+    threads = max(min(cores(), pieces // least_for_a_thread), 1)
 
     def share(thread: int) -> list[T]:
         return [

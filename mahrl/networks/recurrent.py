@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from mahrl.networks.base import Network, Values
+from mahrl.networks.base import Staged, Values
 from mahrl.networks.dense import Dense
 
 
 @dataclass(frozen=True)
-class Recurrent(Network):
+class Recurrent(Staged):
     """Its memory holds the cell's outputs, and for an LSTM, then its cell values."""
 
     cell: Literal["gru", "lstm"]
@@ -32,11 +32,20 @@ class Recurrent(Network):
     def memory_size(self) -> int:  # type: ignore[override]
         return self.units * (1 if self.cell == "gru" else 2)
 
-    def __call__(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+    @property
+    def layer_names(self) -> list[str]:
+        return [*(f"dense{i}" for i in range(1, len(self.widths))), self.cell, self.cell, "output"]
+
+    def encode(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
+    ) -> Values:
+        return parts[0](inputs)
+
+    def recur(
+        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
-        encoder, feedback, head = parts
-        memory = self.advance(encoder(inputs), feedback(memory[..., : self.units]), memory, xp)
+        _, feedback, head = parts
+        memory = self.advance(encoded, feedback(memory[..., : self.units]), memory, xp)
         return head(memory[..., : self.units]), memory
 
     def advance(self, driven: Values, fed_back: Values, state: Values, xp: Any) -> Values:

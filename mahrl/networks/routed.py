@@ -1,14 +1,17 @@
 """Many networks of one shape, and which of them each agent uses."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mahrl.arrays import Floats, Ints
 from mahrl.errors import RunError
 from mahrl.networks.base import Network
+from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
-from mahrl.networks.kernels import forward_routed
+from mahrl.networks.kernels import convolve_routed, forward_routed
 
 
 class Routed:
@@ -25,7 +28,13 @@ class Routed:
             raise ValueError(f"weights of shape {weights.shape} do not fit {network}")
         self.routes = routes
         widths, weights = network.width_array, np.ascontiguousarray(weights, np.float32)
-        self._fixed = (weights, widths, network.layer_norm, squash, first_input, routes)
+        self._fixed: tuple[Any, ...]
+        self._kernel: Callable[..., None]
+        if isinstance(network, Convolution):
+            self._kernel, self._fixed = convolve_routed, (weights, network.patches, routes)
+        else:
+            self._kernel = forward_routed
+            self._fixed = (weights, widths, network.layer_norm, squash, first_input, routes)
 
     @classmethod
     def by_agent(
@@ -42,7 +51,7 @@ class Routed:
 
     def forward(self, observations: Floats, live: Ints, outputs: Floats) -> None:
         """Fill the `live` rows of `outputs` from `observations`, both [episodes, agents, *]."""
-        forward_routed(*self._fixed, observations, live, outputs)
+        self._kernel(*self._fixed, observations, live, outputs)
 
 
 class Running:

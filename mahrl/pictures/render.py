@@ -1,6 +1,7 @@
 """`mahrl render`: one recorded episode, as a file or in a window."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import Image
 
 from mahrl.arrays import Array
 from mahrl.domains.base import DomainSettings
+from mahrl.domains.external.adapter import rendered
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, with_traceback
 from mahrl.jobs import Table
@@ -17,6 +19,7 @@ from mahrl.pictures.plot import Plot
 from mahrl.pictures.strokes import Strokes
 from mahrl.pictures.style import STYLE
 from mahrl.runs import files
+from mahrl.runs.team import Team
 from mahrl.spec import Spec
 
 SUFFIXES = (".gif", ".png", ".svg", ".pdf")
@@ -27,22 +30,48 @@ FRAME_MS, LAST_FRAME_MS = 100, 1500
 @matplotlib.rc_context(STYLE)
 def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path | None) -> None:
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
-    suffix, stride = file.suffix.lower() if file else ".gif", -(-len(steps["acted"]) // MOST_FRAMES)
-    if world.SKETCHES:
-        plot = Plot(spec, world.sketch(steps), Strokes.of(spec, steps))
-        frames = plot.frames(stride)
-    elif suffix in (".gif", ".png"):
-        frames = _own_frames(world, spec, seed, steps, stride)
-    else:
-        raise InputError(f"{file}: {world.id} draws itself in pixels; write a .gif or a .png")
+    stride = _stride(steps)
+    if not world.SKETCHES:
+        return _show(_own_frames(world, spec, seed, steps, stride), file, lambda frames: frames[-1])
+    plot = Plot(spec, world.sketch(steps), Strokes.of(spec, steps))
+    if file is None or file.suffix.lower() == ".gif":
+        return _show(plot.frames(stride), file, lambda frames: frames[-1])
+    with files.replacing(file) as partial:
+        return plot.figure.savefig(
+            partial, format=file.suffix[1:].lower(), dpi=200, bbox_inches="tight"
+        )
+
+
+def draw_saliency(team: Team, steps: Table, file: Path | None) -> None:
+    """A still holds several frames, spread over the episode."""
+    from mahrl.pictures.saliency import overlays
+
+    def sheet(frames: list[Array]) -> Array:
+        chosen = np.linspace(0, len(frames) - 1, 6).round().astype(int).reshape(-1, 2)
+        return np.vstack([np.hstack([_framed(frames[i]) for i in row]) for row in chosen])
+
+    _show(overlays(team, steps, _stride(steps)), file, sheet)
+
+
+def _framed(picture: Array) -> Array:
+    return np.pad(picture, ((4, 4), (4, 4), (0, 0)), constant_values=255)
+
+
+def _stride(steps: Table) -> int:
+    return -(-len(steps["acted"]) // MOST_FRAMES)
+
+
+def _show(
+    frames: Iterator[Array], file: Path | None, still: Callable[[list[Array]], Array]
+) -> None:
     if file is None:
         return _play(frames)
+    if file.suffix.lower() not in (".gif", ".png"):
+        raise InputError(f"{file}: this picture is made of pixels; write a .gif or a .png")
     with files.replacing(file) as partial:
-        if world.SKETCHES and suffix != ".gif":
-            return plot.figure.savefig(partial, format=suffix[1:], dpi=200, bbox_inches="tight")
+        if file.suffix.lower() == ".png":
+            return Image.fromarray(still(list(frames))).save(partial, "png")
         first, *rest = map(Image.fromarray, frames)
-        if suffix == ".png":
-            return rest[-1].save(partial, "png")
         times = [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
         return first.save(partial, "gif", save_all=True, append_images=rest, duration=times, loop=0)
 
@@ -59,33 +88,22 @@ def _own_frames(
                 zip(steps["actions"], steps["acted"], strict=True)
             ):
                 if step % stride == 0:
-                    yield _image(env.render())
+                    yield rendered(env)
                 each = zip(env.possible_agents, spec.action_spaces, rows, acted, strict=True)
                 env.step({a: s.action(row, row[spec.continuous :]) for a, s, row, on in each if on})
-            yield _image(env.render())
+            yield rendered(env)
     except Exception as error:
         reason = f"could not be drawn with render_mode=rgb_array: {with_traceback(error)}"
         raise InputError(f"domain {world.id} {reason}") from None
 
 
-def _image(frame: object) -> Array:
-    if not (isinstance(frame, np.ndarray) and frame.ndim == 3):
-        raise TypeError(f"render() gave a {type(frame).__name__}, not an image")
-    return frame.astype(np.uint8)
-
-
 def _play(frames: Iterator[Array]) -> None:
-    from matplotlib import pyplot
+    from mahrl.pictures.window import Window
 
-    figure, axes = pyplot.subplots(num="mahrl", layout="constrained")
-    if figure.canvas.required_interactive_framework is None:
-        pyplot.close(figure)
-        raise InputError("no window can be opened here; write a file with -o episode.gif")
-    image = axes.imshow(next(frames))
-    axes.set_axis_off()
-    for frame in frames:
-        pyplot.pause(FRAME_MS / 1000)
-        if not pyplot.fignum_exists("mahrl"):
-            return
-        image.set_data(frame)
-    pyplot.show()
+    with closing(Window("mahrl")) as window:
+        for frame in frames:
+            window.show(frame)
+            window.wait(FRAME_MS / 1000)
+            if not window.is_open:
+                return
+        window.wait(math.inf)

@@ -6,7 +6,7 @@ from mahrl.compiled import kernel
 from mahrl.policies.base import Policy
 from mahrl.scene import Scene
 
-GAUSSIAN, RANDOM, GUMBEL, EPSILON, RANKING = range(5)  # purposes of random numbers
+GAUSSIAN, RANDOM, GUMBEL, EPSILON, RANKING, ADVICE = range(6)  # purposes of random numbers
 
 
 def uniform(policy: Policy, scene: Scene, purpose: int, width: int) -> Doubles:

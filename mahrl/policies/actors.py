@@ -43,19 +43,20 @@ class Actor(Policy):
             self.network, members, shape[0] // len(members), self.groups.of_agent, self._direct
         )
         outputs = np.zeros((*shape, self.network.outputs), np.float32)
-        self._outputs = self.actions if self._direct else outputs
-        self._memory_before = self.memory.copy()
+        self.outputs = self.actions if self._direct else outputs
+        self.own_memory = self.memory[..., : self.network.memory_size]
+        self._memory_before = self.own_memory.copy()
 
     def act(self, scene: Scene, live: Ints) -> Floats:
         inputs = self.inputs(scene.observations, scene.times[:, None, None], self._scaler)
         if self.memory_size:
-            self.memory[scene.times == 0] = 0
-            self._memory_before[:] = self.memory
-        following = self._running(inputs, self.memory, live, self._outputs)
+            self.own_memory[scene.times == 0] = 0
+            self._memory_before[:] = self.own_memory
+        following = self._running(inputs, self.own_memory, live, self.outputs)
         if self.memory_size:
-            np.copyto(self.memory, following, where=scene.active[..., None])
+            np.copyto(self.own_memory, following, where=scene.active[..., None])
         if not self._direct:
-            self._emit(self._outputs, scene)
+            self._emit(self.outputs, scene)
         if self._explores:
             self._explore(scene, live)
         return self.actions

@@ -1,15 +1,30 @@
 """What a network is given: an observation, normalised or not, and perhaps the time left."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from mahrl.arrays import Array, Floats
 from mahrl.errors import SettingError
-from mahrl.schema import Settings, key
+from mahrl.networks.base import Network
+from mahrl.networks.convolution import Convolution, Convolutional
+from mahrl.networks.settings import NetworkSettings
+from mahrl.schema import Count, expecting, key
 from mahrl.spec import Spec
 
 NORMALISED_LIMIT = 10  # standard deviations
+
+NAMED_CONVOLUTIONS = {
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+    "nips": ((16, 8, 4), (32, 4, 2)),
+}
+Convolutions = Annotated[
+    Literal["nature", "nips"]
+    | Annotated[tuple[tuple[Count, Count, Count], ...], Field(max_length=64)],
+    expecting("nature, nips or a list of [filters, side, stride]"),
+]
 
 
 def standardised(values: Floats, scaler: Floats) -> Floats:
@@ -22,20 +37,24 @@ def standardised(values: Floats, scaler: Floats) -> Floats:
 class Inputs:
     size: int
     horizon: int | None = None  # with one, the share of it that remains is appended
+    scale: float = 1.0  # of observations that are not normalised
 
     @classmethod
     def of(cls, observed: int, spec: Spec, time_feature: bool) -> "Inputs":
+        scale = 1 / 255 if spec.sees_bytes else 1.0
         if not time_feature:
-            return cls(observed)
+            return cls(observed, None, scale)
         if spec.steps is None:
             reason = "the domain states no episode length; set domain.max_episode_steps"
             raise SettingError("time_feature", reason)
-        return cls(observed + 1, spec.steps)
+        return cls(observed + 1, spec.steps, scale)
 
-    def __call__(self, observations: Floats, times: Array, scaler: Floats | None) -> Floats:
+    def __call__(self, observations: Array, times: Array, scaler: Floats | None) -> Floats:
         """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *]."""
         if scaler is not None:
             observations = standardised(observations, scaler)
+        elif self.scale != 1:
+            observations = observations * np.float32(self.scale)
         if self.horizon is None:
             return observations
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)
@@ -50,7 +69,14 @@ class Inputs:
         return shares
 
 
-class InputSettings(Settings):
+class InputSettings(NetworkSettings):
+    """The keys of networks that read whole observations."""
+
+    convolutions: Convolutions = key(
+        (),
+        "Layers before the network, for pictures: `nature` (2015), `nips` (2013), or a list of "
+        "`[filters, side, stride]`.",
+    )
     normalise_observations: bool = key(
         False, "Standardise observations by their running mean and deviation in training."
     )
@@ -59,6 +85,24 @@ class InputSettings(Settings):
     def inputs(self, spec: Spec) -> Inputs:
         return Inputs.of(spec.observation_size, spec, self.time_feature)
 
+    def observer(self, spec: Spec, inputs: int, outputs: int) -> Network:
+        """A network whose inputs start with an agent's observation."""
+        given, picture, layers = self.convolutions, spec.picture, list[Convolution]()
+        if not given:
+            return self.build(inputs, outputs)
+        if picture is None:
+            seen = ", ".join(dict.fromkeys(map(str, spec.observation_spaces)))
+            reason = f"needs one Box of two or three axes for all agents, and they observe {seen}"
+            raise SettingError("convolutions", reason)
+        for filters, side, stride in NAMED_CONVOLUTIONS[given] if isinstance(given, str) else given:
+            if side > min(picture.height, picture.width):
+                reason = f"is {side}x{side}, and its input only {picture.height}x{picture.width}"
+                raise SettingError("convolutions", f"layer {len(layers) + 1} {reason}")
+            layers.append(Convolution.over(picture, filters, side, stride))
+            picture = layers[-1].maps
+        extra = inputs - spec.observation_size
+        return Convolutional(tuple(layers), self.build(picture.size + extra, outputs), extra)
+
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
-        self.inputs(spec)
+        self.observer(spec, self.inputs(spec).size, 1)

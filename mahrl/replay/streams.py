@@ -5,6 +5,7 @@ from numpy.random import Generator
 
 from mahrl.arrays import Array, Doubles, Ints, State
 from mahrl.jobs import Table
+from mahrl.replay.planes import unpack
 from mahrl.replay.priorities import SumTrees
 from mahrl.replay.ring import Ring
 
@@ -55,7 +56,7 @@ class StreamReplay:
         """[*rows.shape, ...] for rows [learners, count], or for any rows of other `learners`."""
         column, owners = self.ring.columns[name], self._learners if learners is None else learners
         flat = column.reshape(len(column) * len(self._learners), *column.shape[2:])
-        return flat.take(rows * len(self._learners) + owners, axis=0)
+        return unpack(flat.take(rows * len(self._learners) + owners, axis=0))
 
     def look_ahead(self, rows: Ints, n: int, gamma: float) -> tuple[Doubles, Doubles, Ints]:
         """Up to n discounted rewards, the discount of what follows them, and the last row used."""

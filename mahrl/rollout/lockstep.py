@@ -25,6 +25,8 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     ledger = Ledger(domain)
     if segment and carried:
         ledger.totals[0], policy.memory[:] = segment.carry["returns"], segment.carry["memory"]
+    if job.flashback and (memory := job.flashback.frames.get("memory")) is not None:
+        policy.memory[..., : memory.shape[2]] = memory
     before = {
         name: np.empty_like(getattr(domain, name)) for name in ("observations", "action_mask")
     }
@@ -32,14 +34,18 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     shape = (len(everyone), domain.spec.state_size)
     names = ("states", "next_states") if job.with_states else ()
     states = {name: np.empty(shape, np.float32) for name in names}
-    tape = Tape(before | states | _outcome(policy, domain), recorded) if recorded.any() else None
+    sources = before | states | _outcome(policy, domain)
+    sources |= {"seeds": domain.seeds} if job.with_snapshots else {}
+    tape = Tape(sources, recorded) if recorded.any() else None
 
-    frames = step = 0
-    while len(live := domain.live) and not (segment and step == segment.steps):
+    frames, step, last_step = 0, 0, job.steps
+    while len(live := domain.live) and step != last_step:
         actions = policy.act(domain, live)
         if tape:
             for copy, source in copies:
                 copy[:] = source
+            if job.with_snapshots:
+                tape.keep(live, domain.snapshots(live))
         if states:
             states["states"][:] = domain.state()
         domain.step(actions)
@@ -103,7 +109,10 @@ def _begin(job: Job, domain: Domain) -> bool:
     domain.prepare(recorded, job.most_steps)
     if job.copies is not None:
         domain.keep_paths()
-    domain.start(np.arange(len(seeds)), seeds)
+    if job.flashback:
+        domain.return_to(job.flashback.frames)
+    else:
+        domain.start(np.arange(len(seeds)), seeds)
     return False
 
 

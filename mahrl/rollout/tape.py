@@ -1,5 +1,7 @@
 """Records chosen episodes' rows of several arrays, step after step, in one compiled call."""
 
+from itertools import chain
+
 import numpy as np
 
 from mahrl.arrays import Array, Flags, Ints
@@ -17,6 +19,13 @@ class Tape:
         self._bytes = tuple(array.reshape(len(array), -1).view(np.uint8) for array in filled)
         self._frames = np.empty((16 * self._per_step, self._layout.itemsize), np.uint8)
         self._count = 0
+        self._snapshots: list[list[bytes]] = []
+
+    def keep(self, live: Ints, snapshots: list[bytes]) -> None:
+        """Adds to the column "snapshots". It must then be called at every step."""
+        self._snapshots = self._snapshots or [[] for _ in self._recorded]
+        for episode, snapshot in zip(live.tolist(), snapshots, strict=True):
+            self._snapshots[episode].append(snapshot)
 
     def record(self, live: Ints) -> None:
         if self._count + self._per_step > len(self._frames):
@@ -32,7 +41,10 @@ class Tape:
         frames: Array = self._frames[: self._count]
         order = frames.view(self._layout)["episode"][:, 0].argsort(kind="stable")
         records = frames.take(order, axis=0).view(self._layout)[:, 0]
-        return {name: records[name].copy() for name in self._layout.names or ()}
+        columns = {name: records[name].copy() for name in self._layout.names or ()}
+        if self._snapshots:
+            columns["snapshots"] = np.fromiter(chain(*self._snapshots), object)
+        return columns
 
 
 @kernel

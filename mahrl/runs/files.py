@@ -1,7 +1,8 @@
 """Files that are replaced whole or not at all, and the format that holds arrays.
 
 That format is safetensors. Its metadata holds the kind of file, the format's version, the nested
-state as JSON with each array's place marked, and a checksum. Nothing is pickled.
+state as JSON with each array's place marked, and a checksum. An array of `bytes` objects is stored
+as numbers into one list of the distinct ones. Nothing is pickled.
 """
 
 import csv
@@ -10,6 +11,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from safetensors.numpy import save
 from mahrl.arrays import Array, State
 from mahrl.errors import InputError, RunError
 
-FORMAT_VERSION = 1  # of checkpoints and teams
+FORMAT_VERSION = 1  # of checkpoints, teams and demonstrations
 
 
 class DamagedFileError(InputError):
@@ -77,6 +79,7 @@ def as_text(value: Any) -> str:
 
 def write_state(path: Path, kind: str, state: State, backup: Path | None = None) -> None:
     arrays: dict[str, Array] = {}
+    blobs: dict[bytes, int] = {}
 
     def without_arrays(value: Any, where: str) -> Any:
         if isinstance(value, dict):
@@ -85,6 +88,10 @@ def write_state(path: Path, kind: str, state: State, backup: Path | None = None)
             return [without_arrays(inner, f"{where}/{i}") for i, inner in enumerate(value)]
         if not isinstance(value, np.ndarray):
             return value
+        if value.dtype == object:
+            numbers = (blobs.setdefault(blob, len(blobs)) for blob in value.flat)
+            places = np.fromiter(numbers, np.int64, value.size).reshape(value.shape)
+            return {"$blobs": without_arrays(places, where)}
         if value.dtype.kind == "f" and not np.isfinite(value).all():
             raise RunError(f"{where[1:]} has non-finite values, so {path.name} was not replaced")
         name = f"{len(arrays)}{where}"  # numbered, since users' names may hold slashes
@@ -92,6 +99,9 @@ def write_state(path: Path, kind: str, state: State, backup: Path | None = None)
         return {"$array": name}
 
     text = json.dumps(without_arrays(state, ""))
+    if blobs:
+        arrays["blobs"] = np.frombuffer(b"".join(blobs), np.uint8)
+        arrays["blob_ends"] = np.cumsum([len(blob) for blob in blobs])
     metadata = {"kind": kind, "version": str(FORMAT_VERSION), "state": text}
     with replacing(path, backup) as partial:
         partial.write_bytes(save(arrays, metadata | {"sha256": _checksum(text, arrays)}))
@@ -112,9 +122,15 @@ def read_state(path: Path, kind: str) -> State:
     text = metadata.get("state", "")
     if metadata.get("kind") != kind or metadata.get("sha256") != _checksum(text, arrays):
         raise DamagedFileError(f"{path} is damaged: it is not a {kind} as mahrl wrote it")
-    state: State = json.loads(
-        text, object_hook=lambda node: arrays[node["$array"]] if "$array" in node else node
-    )
+    spans = pairwise([0, *arrays.get("blob_ends", ())])
+    blobs = np.fromiter((arrays["blobs"][start:end].tobytes() for start, end in spans), object)
+
+    def with_arrays(node: dict[str, Any]) -> Any:
+        if "$blobs" in node:
+            return blobs[node["$blobs"]]
+        return arrays[node["$array"]] if "$array" in node else node
+
+    state: State = json.loads(text, object_hook=with_arrays)
     return state
 
 

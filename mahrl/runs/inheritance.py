@@ -1,10 +1,51 @@
-"""What a new run takes from earlier ones. No code that they name is imported."""
+"""What a new run takes from earlier ones, and from demonstrations."""
+
+from dataclasses import dataclass
+
+import numpy as np
 
 from mahrl.arrays import State
+from mahrl.config.schema import Config
+from mahrl.demos.recorder import Recorder
+from mahrl.demos.store import Demonstrations, end_to_end
 from mahrl.errors import InputError
+from mahrl.jobs import Table
+from mahrl.learners.aid_settings import SCRIPT, SCRIPT_EPISODES
 from mahrl.loop import Loop
+from mahrl.optimizer import Lent
+from mahrl.policies.baselines import ScriptedPolicy
 from mahrl.runs.folder import Run
-from mahrl.runs.team import trained_as
+from mahrl.runs.team import Team, trained_as
+from mahrl.seeds import episode_seeds
+
+
+@dataclass
+class _Archive:
+    config: Config
+
+    def loop_state(self, folder: str) -> State:
+        return _loop_state(folder)
+
+    def lent(self, folder: str) -> Lent:
+        team = Team.read(Run.existing(folder))
+        return Lent(team.method, team.spec, team.parameters, _loop_state(folder)["learned"])
+
+    def demonstrations(self, source: str, episodes: int | tuple[int, ...] | None) -> Table:
+        world, spec = self.config.worlds["train"], self.config.spec
+        if source.lower() == SCRIPT:
+            numbers = (
+                episodes if isinstance(episodes, tuple) else range(episodes or SCRIPT_EPISODES)
+            )
+            # Counted back from the run's first training episode, they are none of its own.
+            seeds = [episode_seeds(self.config.seed, "train", -1 - each, 1) for each in numbers]
+            played = Recorder(world, SCRIPT).played(ScriptedPolicy(spec), np.concatenate(seeds))
+            return end_to_end(list(played), spec)
+        folder = Demonstrations(source)
+        try:
+            read = [folder.read_for(each, world.title, spec) for each in folder.picked(episodes)]
+        except InputError as error:
+            raise InputError(f"method.demonstrations: {error}") from None
+        return end_to_end(read, spec)
 
 
 def inherit(loop: Loop) -> None:
@@ -14,7 +55,7 @@ def inherit(loop: Loop) -> None:
         except InputError as error:
             raise InputError(f"init_from: {error}") from None
     for optimizer in loop.optimizers.values():
-        optimizer.borrow(_loop_state)
+        optimizer.borrow(_Archive(loop.config))
     loop.kept = loop.champion()
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from mahrl import plugins
 from mahrl.arrays import State
 from mahrl.config.schema import Config
-from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, Interrupted
 from mahrl.loop import Loop
 from mahrl.machine import cores
@@ -50,7 +49,7 @@ def _useful_workers(config: Config, cores: int) -> int:
     plan, world = config.plan(), config.worlds["train"]
     if "__main__:" in str(config.as_tree()):  # a script's or notebook's own code lives only here
         return 0
-    if isinstance(world, ExternalSettings):  # even one worker shields the run from its crashes
+    if world.WANTS_WORKERS:
         return min(cores, plan.teams * plan.episodes)
     jobs = plan.teams * -(-plan.episodes // world.batch_episodes(config.spec))
     return workers if (workers := min(cores, jobs)) > 1 else 0
@@ -68,7 +67,8 @@ def prepared(config: Config) -> Iterator[Loop]:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            with torch.enable_grad():
+            exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            with torch.enable_grad(), exact:
                 yield Loop(config, executor)
         finally:
             torch.set_num_threads(threads)

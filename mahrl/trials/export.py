@@ -22,7 +22,7 @@ def exported(team: Team) -> onnx.ModelProto:
     spec, policy = team.spec, team.method.policy(team.spec)
     model = _Model(team)
     try:
-        if isinstance(policy, Actor) and type(policy).__module__ == Actor.__module__:
+        if isinstance(policy, Actor) and type(policy).__module__.startswith("mahrl.policies."):
             actions = model.actor(policy)
         elif type(policy) is HierarchicalPolicy and _scores_by_network(policy.upper.scores):
             actions = model.hierarchy(policy)
@@ -81,6 +81,8 @@ class _Model:
         if "scaler" in self._parameters:
             mean, scale = self._parameters["scaler"][0]
             seen = graph.op("Clip", (seen - mean) * scale, -NORMALISED_LIMIT, NORMALISED_LIMIT)
+        elif policy.inputs.scale != 1:
+            seen = seen * policy.inputs.scale
         members = self._parameters["members"][0, policy.groups.of_agent]
         outputs = self._run(policy.network, members, self._timed(seen, policy.inputs))
         parts, scores = [], outputs[..., spec.continuous :]

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from mahrl.arrays import Floats
 from mahrl.networks.base import Network
+from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
 
 OPSET, IR_VERSION = 18, 8
@@ -68,6 +69,8 @@ class Graph:
 
     def dense(self, network: Dense, weights: Floats, inputs: "Value") -> "Value":
         """`weights` [..., size] broadcasts against `inputs` [batch, ..., *]."""
+        if isinstance(network, Convolution):
+            return self._convolve(network, weights, inputs)
         values = self.op("Unsqueeze", inputs, [-2])
         for depth, layer in enumerate(network.layers(weights)):
             if depth and network.layer_norm:
@@ -75,6 +78,19 @@ class Graph:
             values = self.op("Relu", values) if depth else values
             values = self.op("MatMul", values, layer[..., :-1, :]) + layer[..., -1:, :]
         return self.op("Squeeze", values, [-2])
+
+    def _convolve(self, layer: Convolution, weights: Floats, inputs: "Value") -> "Value":
+        """Each agent is a group of ONNX's convolution. `inputs` [batch, agents, *]."""
+        agents, picture, (matrix,) = len(weights), layer.picture, layer.layers(weights)
+        sides = [picture.height, picture.width]
+        if not picture.channels_first:
+            inputs = self.op("Reshape", inputs, [0, 0, -1, picture.channels])
+            inputs = self.op("Transpose", inputs, perm=[0, 1, 3, 2])
+        filters = layer.patch.planes(matrix[:, :-1].swapaxes(1, 2).reshape(-1, layer.widths[0]))
+        operands = self.op("Reshape", inputs, [0, -1, *sides]), filters, matrix[:, -1].ravel()
+        maps = self.op("Conv", *operands, strides=[layer.stride] * 2, group=agents)
+        maps = self.op("Reshape", self.op("Relu", maps), [0, agents, layer.widths[1], -1])
+        return self.op("Reshape", self.op("Transpose", maps, perm=[0, 1, 3, 2]), [0, 0, -1])
 
     def model(self, notes: dict[str, str]) -> onnx.ModelProto:
         graph = helper.make_graph(self._nodes, "team", self._inputs, self._outputs, self._constants)

@@ -1,6 +1,6 @@
 """A run's team in a world of the user's choosing: what `eval` and `render` both set up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, override_layer
 from mahrl.errors import InputError, suggest
 from mahrl.jobs import Job, Result
+from mahrl.policies.base import Policy
 from mahrl.runs import code
 from mahrl.runs.changes import refuse_changes
 from mahrl.runs.folder import Location, Run
@@ -70,16 +71,19 @@ class Trial:
         seeds = episode_seeds(self.config.seed, "test", first, count)
         return self.config.worlds["test"].watched(Job.greedy({}, seeds, "test", record=record))
 
-    def play(self, job: Job) -> Result:
+    @property
+    def make_policy(self) -> Callable[[Spec], Policy]:
         from mahrl.policies.cast import Cast, Troupe
-        from mahrl.runs.launch import open_executor
 
         troupes = [Troupe(t.method.policy, t.spec, t.parameters, plays) for t, plays in self.teams]
+        return partial(Cast, troupes, self.banned)
+
+    def play(self, job: Job) -> Result:
+        from mahrl.runs.launch import open_executor
+
         methods = {str(i): team.method.as_tree() for i, (team, _) in enumerate(self.teams)}
         config = self.config
-        with closing(
-            open_executor(config, partial(Cast, troupes, self.banned), methods)
-        ) as executor:
+        with closing(open_executor(config, self.make_policy, methods)) as executor:
             executor.submit(job.split(config.worlds["test"].batch_episodes(config.spec)))
             return executor.collect()
 

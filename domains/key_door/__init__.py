@@ -1,0 +1,1 @@
+"""A small maze with a sparse reward."""

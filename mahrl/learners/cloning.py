@@ -1,0 +1,88 @@
+"""Supervised learning from demonstrations: the method `clone`, and a teacher's pretraining."""
+
+import numpy as np
+import torch
+
+from mahrl.arrays import Array, Doubles, Metrics, State
+from mahrl.context import Context
+from mahrl.jobs import Result, Table
+from mahrl.learners.aid_settings import Demonstrations, Pretraining
+from mahrl.learners.appraisal import ActorCritics, shares_of
+from mahrl.learners.descent import Adam
+from mahrl.learners.distribution import Sigmoids
+from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.settings import ActorCriticSettings
+from mahrl.optimizer import Archive
+from mahrl.spec import Spec
+
+
+class Cloning(ActorCritics):
+    def __init__(
+        self,
+        settings: ActorCriticSettings,
+        shown: Demonstrations,
+        pretraining: Pretraining,
+        spec: Spec,
+        scaler: ObservationScaler | None,
+        context: Context,
+    ) -> None:
+        super().__init__(settings, spec, scaler, context)
+        self._shown, self._pretraining, self._frames = shown, pretraining, Table()
+        self.stack.descents["weights"] = Adam(self.stack.weights)
+        if pretraining.heads == "one_versus_all":
+            self.stack.heads = Sigmoids
+
+    def borrow(self, archive: Archive) -> None:
+        frames = self.demonstrated(archive, self._shown)
+        self._frames = frames | {"returns": self.returns(frames)}
+        for batch in self.in_batches(frames):
+            self.measure_states(batch)
+            if self.scaler:
+                self.scaler.add(batch)
+
+    def _cumulative_chances(self) -> Doubles:
+        """[frames] When balanced, each distinct discrete action weighs the same in all."""
+        acted = self._frames["acted"]
+        weights: Array = np.ones(len(acted))
+        if self._pretraining.sampling == "balanced":
+            choices = self._frames["actions"][acted][:, self.spec.continuous :]
+            _, kinds, counts = np.unique(choices, axis=0, return_inverse=True, return_counts=True)
+            weights = np.bincount(acted.nonzero()[0], 1 / counts[kinds.ravel()], len(acted))
+        return np.cumsum(weights / weights.sum())
+
+    def update(self) -> None:
+        settings, stack, chances = self._pretraining, self.stack, self._cumulative_chances()
+        length = self.settings.steps if stack.actor.memory_size else 1
+        # Deviations are not fitted, and nor is a critic that no loss reaches.
+        end = stack.actor.size if settings.loss == "actions" else stack.networks_size
+        totals = torch.zeros(len(self.groups), 2, device=self.context.device)
+        for _ in range(settings.updates):
+            starts = chances.searchsorted(self.context.rng.random(-(-settings.batch // length)))
+            view = self.view(self.runs(self._frames, starts, length), length)
+            seen, shares = self.evaluate(view), shares_of(view.steps.acted)
+            gains = self.gains(view, seen)
+            if settings.loss == "actor_critic":
+                # On fixed data, a negative advantage would push a log probability down forever.
+                gradient = self.gradient(seen, 1 + gains.relu(), gains, shares)
+            else:
+                weight = self.settings.value_weight * (settings.loss == "actions_and_value")
+                gradient = seen.gradient(-2 * weight * gains * shares, -shares, None)
+            gradient.add_(stack.weights, alpha=settings.l2)[:, end:] = 0
+            stack.descents["weights"].step(gradient, settings.rate)
+            totals += (torch.cat([-seen.log_probabilities(), gains.square()], 2) * shares).sum(
+                dim=1
+            )
+        means = (totals / settings.updates).tolist()
+        names = ["loss", "value_loss"][: 1 + (settings.loss != "actions")]
+        self._figures: list[Metrics] = [dict(zip(names, row, strict=False)) for row in means]
+        stack.check(self.groups.names, [row[0] for row in means], "learner", "method.pretraining")
+
+    def tell(self, result: Result) -> None:
+        """Its own episodes only show how it is doing."""
+
+    def state(self) -> State:
+        return super().state() | {"demonstrations": self._frames}
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._frames = state["demonstrations"]

@@ -1,0 +1,33 @@
+"""The keys of A2C, A3C and PPO."""
+
+from typing import Literal
+
+from mahrl.learners.aid_settings import AidSettings
+from mahrl.schedule import Rate
+from mahrl.schema import Count, Positive, Share, changed, key
+
+
+class OnPolicySettings(AidSettings):
+    rate: Rate = key(7e-4, "The learning rate.")
+    gae_lambda: Share = key(1.0, "Lambda of the generalised advantage; 1 gives n-step returns.")
+    gradient_norm: Positive | None = key(None, "A learner's gradient is clipped to this length.")
+
+
+class PPOSettings(OnPolicySettings):
+    envs: Count = changed(OnPolicySettings, "envs", 8)
+    steps: Count = changed(OnPolicySettings, "steps", 128)
+    rate: Rate = changed(OnPolicySettings, "rate", 5e-4)
+    gae_lambda: Share = changed(OnPolicySettings, "gae_lambda", 0.95)
+    entropy: Rate = changed(OnPolicySettings, "entropy", 0.0)
+    gradient_norm: Positive | None = changed(OnPolicySettings, "gradient_norm", 0.5)
+    epochs: Count = key(10, "Passes over each generation's frames.")
+    batch: Count = key(256, "A learner's rows in each update; with memory, in whole segments.")
+    clip: Rate = key(0.2, "How far the ratio of new to old probability may move from 1.")
+
+
+class A3CSettings(OnPolicySettings):
+    envs: Count = key(16, "Actors, each with an environment.")
+    steps: Count = changed(OnPolicySettings, "steps", 20)
+    order: Literal["fixed", "arrival"] = key(
+        "fixed", "The order in which actors' gradients apply; `arrival` is not reproducible."
+    )

@@ -1,0 +1,57 @@
+"""Behaviour cloning, as a run of its own."""
+
+from typing import TYPE_CHECKING
+
+from mahrl.context import Context
+from mahrl.learners.aid_settings import Demonstrations, Pretraining
+from mahrl.learners.scaling import ObservationScaler
+from mahrl.methods.on_policy import ActorCriticMethod
+from mahrl.plans import Episodes, Plan
+from mahrl.schema import Count, key, section
+from mahrl.spec import Spec
+
+if TYPE_CHECKING:
+    from mahrl.learners.agents import AgentLearners
+
+
+class Lessons(Pretraining):
+    updates: Count = key(100, "Adam steps in each generation.")
+
+
+class Clone(ActorCriticMethod):
+    """Fits an actor-critic to demonstrations. Its run can be another's `teacher`."""
+
+    demonstrations: Demonstrations = key(..., "What it imitates.")
+    pretraining: Lessons = section(Lessons, "How.")
+    envs: Count = key(1, "Episodes played in each generation, only to show progress.")
+    steps: Count = key(20, "With memory, the frames in a row that it learns from.")
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        loss = self.pretraining.loss
+        self.refuse_unused(["normalise_rewards"], "has no part in clone")
+        if not self.networks(spec)[0].memory_size:
+            self.refuse_unused(["steps"], "applies only to a network with memory")
+        if loss != "actor_critic":
+            self.refuse_unused(["entropy"], "applies only with pretraining.loss: actor_critic")
+        if loss == "actions":
+            self.refuse_unused(_FOR_VALUES, "has no part with pretraining.loss: actions")
+
+    def plan(self, spec: Spec) -> Plan:
+        return Episodes(teams=1, episodes=self.envs)
+
+    def learners(
+        self, spec: Spec, scaler: ObservationScaler | None, context: Context
+    ) -> "AgentLearners":
+        from mahrl.learners.cloning import Cloning
+
+        return Cloning(self, self.demonstrations, self.pretraining, spec, scaler, context)
+
+    def rows_at_once(self) -> int:
+        return self.pretraining.batch
+
+
+_FOR_VALUES = (
+    *("gamma", "value_weight", "transformed_bellman"),
+    *("reward_mode", "reward_bonus", "reward_weight", "dense_rewards"),
+)

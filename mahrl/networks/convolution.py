@@ -1,0 +1,106 @@
+"""Convolutions, and the network that puts them before any other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mahrl.arrays import Ints
+from mahrl.networks.base import Network, Staged, Values
+from mahrl.networks.dense import Dense
+from mahrl.spaces import Picture
+
+
+@dataclass(frozen=True)
+class Convolution(Dense):
+    """One dense layer, then ReLU, over each square patch of a flat picture.
+
+    A patch's values keep the picture's own order. The output has its channels last.
+    """
+
+    picture: Picture = field(kw_only=True)
+    side: int = field(kw_only=True)
+    stride: int = field(kw_only=True)
+
+    @classmethod
+    def over(cls, picture: Picture, filters: int, side: int, stride: int) -> "Convolution":
+        return cls(
+            (side * side * picture.channels, filters), picture=picture, side=side, stride=stride
+        )
+
+    @cached_property
+    def maps(self) -> Picture:
+        lengths = self.picture.height, self.picture.width
+        height, width = ((each - self.side) // self.stride + 1 for each in lengths)
+        return Picture(self.widths[1], height, width, channels_first=False)
+
+    @property
+    def patch(self) -> Picture:
+        return self.picture._replace(height=self.side, width=self.side)
+
+    @property
+    def inputs(self) -> int:
+        return self.picture.size
+
+    @property
+    def outputs(self) -> int:
+        return self.maps.size
+
+    @property
+    def activations(self) -> int:
+        return self.inputs + self.outputs
+
+    @cached_property
+    def patches(self) -> tuple[Ints, Ints, int]:
+        """Where each patch starts; where its unbroken runs start from there; a run's length."""
+        picture, side = self.picture, self.side
+        places = picture.planes(np.arange(picture.size))
+        corners = places[0, :: self.stride, :: self.stride][: self.maps.height, : self.maps.width]
+        if picture.channels_first:
+            return corners.flatten(), places[:, :side, 0].flatten(), side
+        return corners.flatten(), places[0, :side, 0].flatten(), side * picture.channels
+
+    def describe(self) -> list[str]:
+        order = "first" if self.picture.channels_first else "last"
+        filters = f"{self.widths[1]} filters of {self.side}x{self.side} at stride {self.stride}"
+        return [f"{filters} on {self.picture.channels} channels that come {order}"]
+
+
+@dataclass(frozen=True)
+class Convolutional(Staged):
+    """Inputs start with the picture. Any after it join the last maps as the head's inputs."""
+
+    convolutions: tuple[Convolution, ...]
+    head: Network
+    extra_inputs: int
+
+    @cached_property
+    def parts(self) -> tuple[Dense, ...]:
+        return (*self.convolutions, *self.head.parts)
+
+    @property
+    def memory_size(self) -> int:  # type: ignore[override]
+        return self.head.memory_size
+
+    @property
+    def layer_names(self) -> list[str]:
+        return [f"conv{i + 1}" for i in range(len(self.convolutions))] + self.head.layer_names
+
+    def encode(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
+    ) -> Values:
+        size, count = self.convolutions[0].inputs, len(self.convolutions)
+        maps = inputs[..., :size]
+        for convolve in parts[:count]:
+            maps = convolve(maps)
+        if self.extra_inputs:
+            maps = xp.concatenate([maps, inputs[..., size:]], axis=-1)
+        encoded: Values = self.head.encode(parts[count:], maps, xp)
+        return encoded
+
+    def recur(
+        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+    ) -> tuple[Values, Values]:
+        return self.head.recur(parts[len(self.convolutions) :], encoded, memory, xp)
