@@ -114,7 +114,7 @@ def test_grad_cam_lights_the_ball_that_matters(catcher):
     mahrl.render(catcher.path, out="played.gif", grad_cam=True)
     mahrl.render(catcher.path, out="shown.png", grad_cam=True, demos="shown", episode=3)
     assert Image.open("played.gif").n_frames == 7
-    assert Image.open("shown.png").size == (2 * (2 * 264 + 8), 3 * (264 + 8))
+    assert Image.open("shown.png").size == (2 * (2 * 264 + 11 + 8), 3 * (264 + 8))
 
 
 def test_grad_cam_needs_convolutions(small_run):

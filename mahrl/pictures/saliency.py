@@ -18,7 +18,7 @@ from mahrl.runs.team import Team
 from mahrl.spaces import Picture
 
 LEAST_PIXELS = 250  # along a panel's longer side
-OPACITY = 0.6  # of the heat where it is greatest
+DIMMED = 0.4  # the brightness of the view under the heat
 MOST_AGENTS = 8
 
 
@@ -88,12 +88,14 @@ def overlays(team: Team, steps: Table, stride: int) -> Iterator[Array]:
     network, heats = convolutional(team)[1], grad_cam(team, steps)
     picture = network.convolutions[0].picture
     zoom = -(-LEAST_PIXELS // max(picture.height, picture.width))
+    gap = np.full((picture.height, 1, 3), 128)
     for seen, heat in zip(steps["observations"][::stride], heats[::stride], strict=True):
         rows = []
         for view, own in zip(unpack(seen)[:MOST_AGENTS], spread(heat, network), strict=False):
             plain, own = _as_colours(view, picture), (own / (own.max() or 1))[..., None]
             glow = 255 * colormaps["autumn"](own[..., 0])[..., :3]
-            rows.append(np.hstack([plain, plain + OPACITY * own * (glow - plain)]))
+            grey = DIMMED * plain.max(axis=2, keepdims=True)  # colours would pass for heat
+            rows.append(np.hstack([plain, gap, grey + own * (glow - grey)]))
         yield np.vstack(rows).astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
 
 
