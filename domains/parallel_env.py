@@ -72,6 +72,8 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
             raise InputError("no episode is running; call reset() first")
         self._take(actions)
         domain.step(self._actions)
+        if len(domain.live):  # an end that only learners see, such as a lost life
+            domain.terminated[:] = False
         infos: Infos = {
             name: {"skill_rewards": dict(zip(self._skills, row, strict=False))} if row else {}
             for name, row in zip(agents, domain.skill_rewards.tolist()[0], strict=False)

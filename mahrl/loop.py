@@ -64,7 +64,7 @@ class Loop:
         counters.generations += 1
         counters.episodes += len(played.lengths)
         for optimizer in optimizers:
-            self._run_errand(optimizer)
+            self._run_errands(optimizer)
 
         metrics = scores.tagged("train", scores.means(result))
         for optimizer in optimizers:
@@ -76,13 +76,14 @@ class Loop:
             self.kept, counters.kept_at = self.champion(), counters.frames
         return metrics | scores.tagged("seconds", self._seconds)
 
-    def _run_errand(self, optimizer: Optimizer) -> None:
-        if job := optimizer.errand():
+    def _run_errands(self, optimizer: Optimizer) -> None:
+        while job := optimizer.errand():
             job = self._within_budget(job, reserve=self._validation_episodes())
-            if job.steps != 0:
-                with self._timed("errand"):
-                    optimizer.debrief(result := self.play(job))
-                self.counters.frames += result.frames
+            if job.steps == 0:
+                return
+            with self._timed("errands"):
+                optimizer.debrief(result := self.play(job))
+            self.counters.frames += result.frames
 
     def _validation_is_due(self) -> bool:
         counters, settings = self.counters, self.config.validation
@@ -166,7 +167,7 @@ class Loop:
     def _timed(self, phase: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self._seconds[phase] = time.perf_counter() - start
+        self._seconds[phase] = self._seconds.get(phase, 0) + time.perf_counter() - start
 
     def learned(self) -> dict[str, Parameters]:
         return {name: optimizer.learned() for name, optimizer in self.optimizers.items()}

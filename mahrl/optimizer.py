@@ -45,7 +45,7 @@ class Optimizer(ABC):
         """Take in what the teams from `ask` played."""
 
     def errand(self) -> Job | None:
-        """After `tell`: a flashback of its own to play. Its frames count against the budget."""
+        """After `tell`, until it gives None: a flashback of its own. Its frames count."""
         return None
 
     def debrief(self, result: Result) -> None:  # noqa: B027

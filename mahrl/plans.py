@@ -1,8 +1,9 @@
 """What a generation plays: whole episodes for many teams, or the next stretch of one team's."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -129,6 +130,14 @@ class Episodes(Plan):
         return (scored + (self.guests + self.practice) * self.episodes) * episode_steps
 
 
+class Errands(NamedTuple):
+    """What a generation's errands may take: a share of its own frames, and one errand more."""
+
+    share: float = 0.0
+    episodes: int = 0
+    steps: int | None = None
+
+
 @dataclass
 class Segments(Plan):
     """One team explores in `episodes` environments, `steps` steps at a time.
@@ -142,7 +151,7 @@ class Segments(Plan):
     steps: int
     with_states: bool = False
     with_snapshots: bool = False
-    errand: tuple[int, int | None] = (0, None)  # the most episodes in one, and steps in each
+    errands: Errands = field(default_factory=Errands)
     teams: int = 1
     _carry: Table = field(default_factory=dict)
     _history: list[list[Array]] = field(default_factory=list)
@@ -169,10 +178,11 @@ class Segments(Plan):
         return result
 
     def most_frames(self, episode_steps: int) -> int:
-        episodes, steps = self.errand
-        return self.episodes * self.steps + episodes * min(steps or episode_steps, episode_steps)
+        (share, episodes, steps), own = self.errands, self.episodes * self.steps
+        return own + math.ceil(share * own) + episodes * min(steps or episode_steps, episode_steps)
 
-    most_recorded = most_frames
+    def most_recorded(self, episode_steps: int) -> int:
+        return self.episodes * self.steps
 
     def state(self) -> State:
         return {"carry": self._carry, "history": [np.concatenate(each) for each in self._history]}

@@ -10,6 +10,8 @@ from mahrl.arrays import Flags, Ints
 from mahrl.errors import SettingError
 from mahrl.spaces import Picture, Space
 
+USUAL_STEPS = 1000  # a guess at an episode of unknown length
+
 
 @dataclass(frozen=True)
 class Skill:

@@ -16,9 +16,11 @@ from support import ROOT, command, configure, outcome, start_command, wait_for
 from test_imitation import CATCH, maze_loop
 
 import mahrl
+from mahrl.demos.keyboard import Controls, Keyboard
 from mahrl.learners.aid_settings import Shaping
 from mahrl.learners.distribution import Sigmoids
 from mahrl.learners.shaping import LookBack
+from mahrl.scene import Scene
 
 SCRIPTED = "method.demonstrations.source=script"
 PRETRAINED = SCRIPTED, "method.pretraining.updates=400"
@@ -84,6 +86,10 @@ def test_demonstrations_of_another_domain_are_refused(world, keys, message):
         ("{pretraining: true, advice: true}", "pretraining: needs method.demonstrations"),
         ("{teacher: a}", "teacher: nothing uses it"),
         ("{demonstrations: {source: a}}", "demonstrations: nothing uses them"),
+        (
+            "{id: clone, demonstrations.source: a, network: gru, pretraining.sampling: balanced}",
+            "pretraining.sampling: runs",
+        ),
         ("{refresh: true}", "refresh: needs method.self_imitation"),
         ("{teacher: a, transfer.up_to: dense3}", "transfer.up_to: unknown layer 'dense3'"),
         ("{teacher: a, transfer: {up_to: dense1, freeze: dense2}}", "transfer.freeze: should be"),
@@ -178,6 +184,42 @@ def test_layers_are_copied_up_to_the_named_one_and_frozen_ones_stay(cloned):
 def test_layers_that_do_not_fit_are_refused(cloned, keys, message):
     with pytest.raises(mahrl.InputError, match=f"method.teacher: .*{message}"):
         train(f"method.teacher={cloned.path}", f"method={keys}")
+
+
+def test_transfer_starts_from_the_kept_teams_statistics():
+    normalised = "method.normalise_observations=true"
+    teacher = train(normalised, "budget.generations=6", "validation.every=1")
+    shutil.copy(teacher.team_file(0), teacher.kept_team_file)
+    pupil = train(
+        normalised, f"method.teacher={teacher.path}", "method.transfer=true", "budget.generations=1"
+    )
+    found, wanted = (mahrl.load(run.path, 0).parameters["scaler"] for run in (pupil, teacher))
+    np.testing.assert_allclose(found, wanted, rtol=1e-6)
+
+
+def test_a_study_checks_its_demonstrations_first_and_notices_when_they_change():
+    keys = {"method.id": "clone", "method.demonstrations.source": "shown", "budget.generations": 1}
+    study = {"base": "key_door_a3c", "seeds": 1, "set": keys}
+    with pytest.raises(
+        mahrl.InputError, match=r"shown is not a folder of demonstrations.* \(in base\)"
+    ):
+        mahrl.ablate(study, "s", quiet=True)
+    mahrl.record("key_door", "shown", by="script", quiet=True)
+    mahrl.ablate(study, "s", quiet=True)
+    shutil.rmtree("shown")
+    assert mahrl.ablate(study, "s", quiet=True).results[0]["status"] == "finished"
+    mahrl.record("key_door", "shown", by="random", quiet=True)
+    with pytest.raises(mahrl.InputError, match="another version of the runs or demonstrations"):
+        mahrl.ablate(study, "s", quiet=True)
+
+
+def test_a_key_for_a_masked_option_does_nothing():
+    scene = Scene(spec := configure("key_door_a3c").spec)
+    scene.allocate(1)
+    keyboard, scene.action_mask[0, 0, 2] = Keyboard(spec, Controls(), {}), False
+    for held, wanted in (("2", None), ("23", [3])):
+        keyboard.held = frozenset(held)
+        assert keyboard.wanted(scene) == wanted
 
 
 def test_convolutions_carry_over_to_another_game():
@@ -349,6 +391,7 @@ def test_render_opens_a_window_that_escape_closes(display, cloned):
     [
         ("key_door", {}, "no window can be opened here"),
         ("key_door", {"keys": {"a": 4}}, r"key a: 4 is not an option of Discrete\(4\)"),
+        ("key_door", {"keys": {"lefft": 0}}, "key 'lefft': should be a letter"),
         ("key_door", {"by": "random", "fps": 5}, "fps: applies only to the keyboard"),
         ("key_door", {"by": "team"}, "a team needs a run's folder"),
         ("gymnasium:CartPole-v1", {"by": "script"}, "has no script"),

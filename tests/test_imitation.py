@@ -189,13 +189,18 @@ def refreshed(keys):
 
 def test_a_refresh_is_kept_only_if_better_and_its_frames_count():
     usual = refreshed({})
-    assert 0 < usual["refresh/kept"] < usual["refresh/tried"] == usual["refresh/tried_old"]
+    assert 0 < usual["refresh/kept"] < usual["refresh/tried"]
     assert usual["refresh/kept_return"] > usual["refresh/kept_old_return"]
     assert usual["D/sampled"] + usual["R/sampled"] == 12 * 4 * 32
     assert 0 < usual["R/used"] <= usual["R/sampled"]
     with maze_loop(*LIDER, "validation.every=99", generations=12) as loop:
         assert loop.counters.frames == 12 * 320 + loop.figures[-1]["imitation/refresh/frames"]
     assert refreshed({"update": False})["digest"] != usual["digest"]
+
+
+def test_a_refresh_that_earns_nothing_is_not_better_whatever_the_critic_thinks():
+    with maze_loop(*LIDER, "domain.steps=1", generations=6) as loop:
+        assert loop.figures[-1]["imitation/refresh/kept"] == 0
 
 
 def test_liders_variants():
@@ -215,12 +220,15 @@ def test_a_frozen_teacher_refreshes_better_than_a_novice():
     assert returns[1] > 2 * returns[0]
 
 
-def test_refreshes_keep_to_their_share_and_to_the_budget():
-    keys = ["method.self_imitation=true", "method.refresh.share=0.05", "budget.frames=20000"]
+@pytest.mark.parametrize("share", [0.05, 3])
+def test_refreshes_keep_to_their_share_and_to_the_budget(share):
+    keys = ["method.self_imitation=true", f"method.refresh.share={share}", "budget.frames=20000"]
     run = mahrl.train("key_door_a3c", keys, quiet=True)
     refreshed_frames = max(row.get("imitation/refresh/frames", 0) for row in run.metrics)
-    assert refreshed_frames == pytest.approx(0.05 * 19_000, rel=0.25)
-    assert 18_500 < run.summary["frames"] <= 20_000
+    assert refreshed_frames == pytest.approx(
+        share * 320 * (run.summary["generations"] - 2), rel=0.2
+    )
+    assert 17_500 < run.summary["frames"] <= 20_000
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from test_trained import assert_onnx_acts_alike
 
 import mahrl
 from mahrl.domains.atari.world import _push, _taps
-from mahrl.jobs import Job
+from mahrl.jobs import Flashback, Job, rows_of
 from mahrl.learners import descent
 from mahrl.networks import autograd, pieces
 from mahrl.networks.convolution import Convolution, Convolutional
@@ -194,6 +195,13 @@ def test_a_lost_life_ends_the_return_but_not_the_game():
     keys = "domain.game=breakout", "domain.episodic_life=true"
     played = random_play(*keys, steps=2000)[1]
     assert (played.transitions["terminated"].sum(), len(played.lengths)) == (5, 1)
+    with closing(configure("pong_a3c", *keys).domain.build()) as domain:
+        job, policy = Job.greedy({}, np.uint64([1]), record=True), RandomPolicy(domain.spec)
+        first = rows_of(
+            roll_out(replace(job, with_snapshots=True), policy, domain).transitions, [0]
+        )
+        refreshed = roll_out(replace(job, flashback=Flashback(first)), policy, domain)
+    assert refreshed.frames == played.transitions["terminated"].argmax() + 1
 
 
 def test_atari_trains_refreshes_and_resumes():

@@ -190,3 +190,8 @@ def test_a_folder_with_other_results_is_left_alone():
 def test_a_slurm_allocation_limits_the_cores(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert machine.cores() == 1
+
+
+def test_an_override_may_not_belie_the_grids_labels():
+    with pytest.raises(mahrl.InputError, match=r"override domain\.radius: the grid sets it"):
+        read_design({"base": "rover_2uav", "grid": {"domain.radius": [1, 2]}}, ["domain.radius=3"])

@@ -18,13 +18,13 @@ seeds: 10
 variants:
   plain: {}
   sil: {method.self_imitation: true}
-  lider: {method: {self_imitation: true, refresh: {share: 0.25}}}
-  add_all: {method: {self_imitation: true, refresh: {share: 0.25, keep: all}}}
-  one_buffer: {method: {self_imitation: true, refresh: {share: 0.25, buffers: one}}}
-  sample_r: {method: {self_imitation: true, refresh: {share: 0.25, buffers: refreshed_only}}}
+  lider: {method: {self_imitation: true, refresh: true}}
+  add_all: {method: {self_imitation: true, refresh: {keep: all}}}
+  one_buffer: {method: {self_imitation: true, refresh: {buffers: one}}}
+  sample_r: {method: {self_imitation: true, refresh: {buffers: refreshed_only}}}
   by_clone:
     method:
       self_imitation: true
-      refresh: {share: 0.25, by: teacher}
+      refresh: {by: teacher}
       demonstrations: {source: script, episodes: 5}
       pretraining: {updates: 500}

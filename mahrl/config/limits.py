@@ -4,9 +4,9 @@ from mahrl.config.schema import Config
 from mahrl.errors import SettingError
 from mahrl.machine import memory_limit
 from mahrl.schedule import Schedule
+from mahrl.spec import USUAL_STEPS
 
 WORKER_BYTES = 150 * 2**20
-USUAL_STEPS = 1000  # for an episode of unknown length
 
 
 def check_budget(config: Config) -> None:

@@ -1,5 +1,6 @@
 """Episodes that a person plays at the keyboard."""
 
+import string
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -27,6 +28,7 @@ from mahrl.spec import Spec
 SAVE_SECONDS = 2.0  # the least time between saves of an episode in progress
 SAVING_SHARE = 0.05  # the most of the time that those may take
 AXES = (("left", "right"), ("down", "up"), ("q", "e"), ("z", "c"))  # for continuous values
+NAMED_KEYS = ("left", "right", "up", "down", "space", "return", "tab")
 
 Bindings = Mapping[frozenset[str], int]
 
@@ -56,6 +58,10 @@ class Keyboard(Policy):
             frozenset(keys.lower().split("+")): to for keys, to in (controls.keys or {}).items()
         }
         for keys, action in given.items():
+            for key in keys - {*NAMED_KEYS, *string.ascii_lowercase, *string.digits}:
+                raise InputError(
+                    f"key {key!r}: should be a letter, a digit, {', '.join(NAMED_KEYS)}"
+                )
             if action not in options:
                 raise InputError(f"key {'+'.join(keys)}: {action} is not an option of {space}")
         digits = {frozenset(str(i)): action for i, action in enumerate(options[:10])}
@@ -66,21 +72,25 @@ class Keyboard(Policy):
             return "  ".join(map("/".join, AXES[: self._space.continuous]))
         return "  ".join(sorted({key for keys in self._bindings for key in keys}))
 
-    def wanted(self) -> list[float] | None:
-        """The action for the keys held; None if the domain has no way to do nothing."""
+    def wanted(self, scene: Scene) -> list[float] | None:
+        """The action for the keys held; None if they stand for no option that is allowed."""
         if self._space.continuous:
             return [
                 (more in self.held) - (less in self.held)
                 for less, more in AXES[: self._space.continuous]
             ]
-        matches = [keys for keys in self._bindings if keys <= self.held]
-        return [self._bindings[max(matches, key=len)] - self._space.starts[0]] if matches else None
+        allowed, first = scene.action_mask[0, self._agent], self._space.starts[0]
+        matches = [k for k, to in self._bindings.items() if k <= self.held and allowed[to - first]]
+        return [self._bindings[max(matches, key=len)] - first] if matches else None
 
     def act(self, scene: Scene, live: Ints) -> Floats:
         acting.choose(self, scene, scene.action_mask)
         if self.spec.has_script:
             self.actions[:] = scene.script()
-        wanted, first = self.wanted() or [], 0 if self._space.continuous else self.spec.continuous
+        wanted, first = (
+            self.wanted(scene) or [],
+            0 if self._space.continuous else self.spec.continuous,
+        )
         self.actions[0, self._agent, first : first + len(wanted)] = wanted
         return self.actions
 
@@ -130,7 +140,7 @@ class _Episode:
             if controls.seconds and time.monotonic() - start >= controls.seconds:
                 break
             keyboard.held = window.take_keys()
-            if keyboard.wanted() is not None and not (finished := self._step()):
+            if keyboard.wanted(self._domain) is not None and not (finished := self._step()):
                 score = self._carry["returns"].mean()
                 window.show(
                     self._picture(), f"{caption}, step {len(self._steps)}, return {score:.4g}"

@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from mahrl.errors import SettingError, suggest
 from mahrl.learners.settings import ActorCriticSettings
+from mahrl.networks.base import Network
+from mahrl.optimizer import Archive
 from mahrl.schema import Amount, Count, Positive, Settings, Share, Whole, expecting, key
 from mahrl.spec import Spec
 
@@ -31,6 +33,10 @@ class Demonstrations(Settings):
                 "source", "the domain has no script; name a folder of demonstrations"
             )
 
+    def consult(self, archive: Archive) -> None:
+        if self.source.lower() != SCRIPT:
+            archive.demonstrations(self.source, self.episodes)
+
 
 class Pretraining(Settings):
     updates: Count = key(2000, "Adam steps.")
@@ -52,6 +58,12 @@ class Pretraining(Settings):
             self.refuse_unused(["sampling", "heads"], "needs discrete actions")
         if self.loss == "actor_critic":
             self.refuse_unused(["heads"], "the actor-critic loss needs a softmax")
+
+    def check_memory(self, actor: Network) -> None:
+        if actor.memory_size and self.sampling == "balanced":
+            raise SettingError(
+                "pretraining.sampling", "runs of frames, which memory needs, cannot be balanced"
+            )
 
 
 class Transfer(Settings):
@@ -147,6 +159,8 @@ class AidSettings(ActorCriticSettings):
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
+        if self.pretraining:
+            self.pretraining.check_memory(self.networks(spec)[0])
         sure: Any
         for name, sure in (("advice", self.advice), ("shaping", self.shaping)):
             if sure and not spec.options and sure.confidence != type(sure)().confidence:

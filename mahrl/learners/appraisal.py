@@ -143,10 +143,10 @@ class ActorCritics(AgentLearners):
             rewards[rows] += self.settings.gamma * tails * cut[rows]
         return rewards
 
-    def returns(self, frames: Table) -> Doubles:
+    def returns(self, frames: Table, rewards: Doubles) -> Doubles:
         """[frames, agents] For whole episodes, end to end."""
         ended = frames["terminated"] | frames["truncated"]
-        return discounted_returns(frames["rewards"] * frames["acted"], ended, self.settings.gamma)
+        return discounted_returns(rewards * frames["acted"], ended, self.settings.gamma)
 
     def demonstrated(self, archive: Archive, shown: Demonstrations) -> Table:
         """The frames of demonstrations, `paid`."""

@@ -34,7 +34,7 @@ class Cloning(ActorCritics):
 
     def borrow(self, archive: Archive) -> None:
         frames = self.demonstrated(archive, self._shown)
-        self._frames = frames | {"returns": self.returns(frames)}
+        self._frames = frames | {"returns": self.returns(frames, frames["rewards"])}
         for batch in self.in_batches(frames):
             self.measure_states(batch)
             if self.scaler:

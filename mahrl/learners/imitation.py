@@ -1,6 +1,5 @@
 """Self-imitation (Oh et al. 2018), and LiDER, which refreshes what it imitates (Du et al. 2021)."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,7 @@ _LEARNED_FROM = (
     "memory",
     "states",
 )
-_STORED = (*_LEARNED_FROM, "returns", "seeds", "snapshots")
+_STORED = (*_LEARNED_FROM, "returns", "earned", "seeds", "snapshots")
 
 
 class SelfImitating(Aid):
@@ -38,20 +37,25 @@ class SelfImitating(Aid):
         self._planes, self._unfinished = Planes(learner.spec), Unfinished()
         self.buffers = {"D": Experience(settings.buffer)}
         self._drawn_from = ["D"]
-        self._totals: defaultdict[str, float] = defaultdict(float)  # since the run began
+        self._totals: dict[str, Metrics] = {}  # since the run began
 
     def tell(self, result: Result) -> None:
         learner, generation = self._learner, self._learner.context.clock.generations
         with learner.mode():
             frames = learner.paid(result.transitions)
-            frames = frames | {"rewards": learner.bootstrapped(frames)}
-            kept = (*_STORED, "episode", "rewards", "terminated", "truncated")
+            frames["bootstrapped"] = learner.bootstrapped(frames)
+            kept = (*_STORED, "episode", "rewards", "bootstrapped", "terminated", "truncated")
             frames = self._planes.packed({name: frames[name] for name in kept if name in frames})
             if len((finished := self._unfinished.finished_by(frames))["acted"]):
-                self._store("D", finished | {"returns": learner.returns(finished)})
+                self._store("D", self._with_returns(finished))
             rate = self._settings.updates
             for _ in range(int(rate * (generation + 1)) - int(rate * generation)):
                 self._imitate()
+
+    def _with_returns(self, frames: Table) -> Table:
+        """ "returns" has the critic's value of what follows a truncation, and "earned" has not."""
+        sums = {"returns": frames["bootstrapped"], "earned": frames["rewards"]}
+        return frames | {name: self._learner.returns(frames, each) for name, each in sums.items()}
 
     def _store(self, buffer: str, frames: Table) -> None:
         learner, weights = self._learner, []
@@ -63,10 +67,7 @@ class SelfImitating(Aid):
 
     def _weights(self, gains: Tensor, frames: Table) -> Doubles:
         each = self._learner.groups.by_agent(gains.numpy(force=True))
-        weights: Doubles = (
-            each.sum(axis=1) / frames["acted"].sum(axis=1) + PRIORITY_FLOOR
-        ) ** self._settings.alpha
-        return weights
+        return (_team_mean(each, frames) + PRIORITY_FLOOR) ** self._settings.alpha
 
     def _draw(self) -> dict[str, Ints]:
         """A batch from each buffer, then one from their union, all by priority."""
@@ -93,13 +94,13 @@ class SelfImitating(Aid):
         view = learner.view(frames)
         seen = learner.evaluate(view)
         gains = learner.gains(view, seen).relu_()
-        weights, returns = self._weights(gains, frames), _team_mean(frames)
+        weights, returns = self._weights(gains, frames), _team_mean(frames["returns"], frames)
         used = learner.groups.by_agent(gains.numpy(force=True)).max(axis=1) > 0
         for name, rows in drawn.items():
             own, first = slice(first, first + len(rows)), first + len(rows)
             self.buffers[name].reweigh(rows, weights[own])
-            self._count(f"{name}/sampled", returns[own])
-            self._count(f"{name}/used", returns[own][used[own]])
+            self._count(f"{name}/sampled", {"return": returns[own]})
+            self._count(f"{name}/used", {"return": returns[own][used[own]]})
         if used.any():
             on_log = (gains * shares_of(view.steps.acted)).neg_()
             learner.descend(seen.gradient(2 * self._settings.value_weight * on_log, on_log, None))
@@ -108,21 +109,21 @@ class SelfImitating(Aid):
         columns = self.buffers[buffer].ring.columns
         return unpacked_rows({name: columns[name] for name in names if name in columns}, rows)
 
-    def _count(self, name: str, returns: Doubles) -> None:
-        self._totals[name] += len(returns)
-        self._totals[f"{name}_return"] += returns.sum().item()
+    def _count(self, name: str, columns: Table) -> None:
+        totals = self._totals.setdefault(name, dict.fromkeys(["count", *columns], 0.0))
+        for key, column in columns.items():
+            totals[key] += column.sum().item()
+        totals["count"] += len(column)
 
     def metrics(self) -> Metrics:
         """Counts since the run began, and mean returns over the same."""
         figures = {
             f"imitation/{name}/frames": float(len(each)) for name, each in self.buffers.items()
         }
-        for name, total in self._totals.items():
-            counted = name.removesuffix("_return")
-            if counted == name or self._totals[counted]:
-                figures[f"imitation/{name}"] = total / (
-                    1 if counted == name else self._totals[counted]
-                )
+        for name, totals in self._totals.items():
+            count = figures[f"imitation/{name}"] = totals["count"]
+            for key in list(totals)[1:] if count else ():
+                figures[f"imitation/{name}_{key}"] = totals[key] / count
         return figures
 
     def state(self) -> State:
@@ -132,10 +133,7 @@ class SelfImitating(Aid):
     def load(self, state: State) -> None:
         for name, each in self.buffers.items():
             each.load(state["buffers"][name])
-        self._unfinished.frames, self._totals = (
-            state["unfinished"],
-            defaultdict(float, state["totals"]),
-        )
+        self._unfinished.frames, self._totals = state["unfinished"], state["totals"]
 
 
 class Refreshing(SelfImitating):
@@ -147,11 +145,15 @@ class Refreshing(SelfImitating):
         if refresh.buffers != "one":
             self.buffers["R"] = Experience(settings.buffer)
             self._drawn_from = ["D", "R"] if refresh.buffers == "two" else ["R"]
+        self._owed, self._frames = 0.0, 0  # refreshed frames: due now, and played so far
+
+    def tell(self, result: Result) -> None:
+        super().tell(result)
+        self._owed += self._refresh.share * result.frames if len(self.buffers["D"]) else 0
 
     def errand(self) -> Job | None:
         learner, refresh, stored = self._learner, self._refresh, len(self.buffers["D"])
-        refreshed = self._totals["refresh/frames"]
-        if not stored or refreshed >= refresh.share * (learner.context.clock.frames - refreshed):
+        if self._owed <= 0:
             return None
         self._starts = self._rows("D", self._rng.integers(stored, size=refresh.episodes), _STORED)
         if self._teacher:
@@ -173,18 +175,17 @@ class Refreshing(SelfImitating):
 
     def debrief(self, result: Result) -> None:
         learner, refresh = self._learner, self._refresh
+        self._owed, self._frames = self._owed - result.frames, self._frames + result.frames
         frames = self._planes.packed(learner.paid(result.transitions))
-        firsts = np.flatnonzero(np.diff(frames["episode"], prepend=-1))
-        frames["truncated"][firsts - 1] = True  # where the cap cut it
+        if self._teacher and "memory" in frames:
+            frames["memory"][:] = 0  # it means nothing to the pupil
         with learner.mode():
-            frames["rewards"] = learner.bootstrapped(frames)
-            frames["returns"] = learner.returns(frames)
-            old, new = _team_mean(self._starts), _team_mean(rows_of(frames, firsts))
+            frames = self._valued(frames)
+            firsts = rows_of(frames, np.flatnonzero(np.diff(frames["episode"], prepend=-1)))
+            old, new = (_team_mean(each["earned"], each) for each in (self._starts, firsts))
             kept = new > old if refresh.keep == "better" else np.ones(len(new), bool)
-            self._totals["refresh/frames"] += result.frames
-            for name, chosen in (("tried", slice(None)), ("kept", kept)):
-                self._count(f"refresh/{name}", new[chosen])
-                self._count(f"refresh/{name}_old", old[chosen])
+            self._count("refresh/tried", {"return": new, "old_return": old})
+            self._count("refresh/kept", {"return": new[kept], "old_return": old[kept]})
             if not kept.any():
                 return
             frames = rows_of(frames, kept[frames["episode"]])
@@ -194,8 +195,27 @@ class Refreshing(SelfImitating):
                 learner.descend(learner.gradient(seen, gains, gains, shares_of(view.steps.acted)))
             self._store("R" if "R" in self.buffers else "D", frames)
 
+    def _valued(self, frames: Table) -> Table:
+        """What the cap cut off counts as earned, at the critic's value: the old return has it."""
+        is_last = np.diff(frames["episode"], append=-1)[:, None] != 0
+        capped = is_last & ~frames["terminated"] & ~frames["truncated"]
+        frames["truncated"] = frames["truncated"] | capped
+        frames["bootstrapped"] = self._learner.bootstrapped(frames)
+        frames["rewards"] = np.where(capped, frames["bootstrapped"], frames["rewards"])
+        return self._with_returns(frames)
 
-def _team_mean(frames: Table) -> Doubles:
-    """[frames] The mean return of the agents that acted."""
-    means: Doubles = (frames["returns"] * frames["acted"]).sum(axis=1) / frames["acted"].sum(axis=1)
+    def metrics(self) -> Metrics:
+        return super().metrics() | {"imitation/refresh/frames": self._frames}
+
+    def state(self) -> State:
+        return super().state() | {"owed": self._owed, "frames": self._frames}
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._owed, self._frames = state["owed"], state["frames"]
+
+
+def _team_mean(values: Doubles, frames: Table) -> Doubles:
+    """[frames] Of values [frames, agents], over the agents that acted."""
+    means: Doubles = (values * frames["acted"]).sum(axis=1) / frames["acted"].sum(axis=1)
     return means

@@ -34,6 +34,11 @@ class Moments:
         _, mean, variance = self.array
         return np.array([mean, (variance + _TINY_VARIANCE) ** -0.5], np.float32)
 
+    def adopt(self, count: Array, scaler: Floats) -> None:
+        """Take on the moments behind another's `scaler`. One group's may serve for all."""
+        self.array[0], self.array[1] = count, scaler[0]
+        self.array[2] = (scaler[1].astype(float) ** -2 - _TINY_VARIANCE).clip(min=0)
+
 
 class ObservationScaler(Optimizer):
     """Provides "scaler" [1, 2, agents, size].

@@ -1,12 +1,14 @@
 """A frozen teacher and demonstrations, as aids to an on-policy learner."""
 
+from typing import cast
+
 import numpy as np
 
 from mahrl.arrays import Floats, Metrics, Parameters, State
-from mahrl.errors import InputError
 from mahrl.jobs import Result, Table
 from mahrl.learners.aid_settings import DemoActors, Demonstrations
 from mahrl.learners.cloning import Cloning
+from mahrl.learners.lending import borrowed_teacher, misfit
 from mahrl.learners.on_policy import A2C
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.networks.base import Network
@@ -28,14 +30,19 @@ class Teacher(Aid):
         self._figures: Metrics = {}
 
     def borrow(self, archive: Archive) -> None:
-        settings = self._settings
+        settings, learner = self._settings, self._learner
         if settings.teacher is None:
-            self._take(self._pretrained(archive))
-            return
-        try:
-            self._take(archive.lent(settings.teacher))
-        except InputError as error:
-            raise InputError(f"method.teacher: {error}") from None
+            lent = self._pretrained(archive)
+        else:
+            lent = borrowed_teacher(settings, learner.spec, archive, settings.teacher)
+        copies = len(learner.groups) // lent.parameters["members"].shape[1]
+        if settings.teacher_acts:
+            self.parameters = {
+                name: array if name == "scaler" else array.repeat(copies, axis=1)
+                for name, array in lent.parameters.items()
+            }
+        if settings.transfer:
+            self._transfer(lent, settings.layers_through(learner.spec, settings.transfer.up_to))
 
     def _pretrained(self, archive: Archive) -> Lent:
         settings, learner = self._settings, self._learner
@@ -51,50 +58,18 @@ class Teacher(Aid):
         team = {k: v for each in made.values() for k, v in each.champion().items()}
         return Lent(settings, learner.spec, team, {k: v.learned() for k, v in made.items()})
 
-    def _take(self, lent: Lent) -> None:
-        settings, spec, theirs = self._settings, self._learner.spec, lent.method
-        if not isinstance(theirs, ActorCriticSettings):
-            raise InputError("should be a run of clone, a2c, a3c, ppo or mappo")
-        for name in ("normalise_observations", "time_feature"):
-            if getattr(theirs, name) != getattr(settings, name):
-                raise InputError(f"it has {name}: {getattr(theirs, name)}; give this run the same")
-        (actor, critic), (own_actor, own_critic) = (
-            theirs.networks(lent.spec),
-            settings.networks(spec),
-        )
-        groups, own_groups = theirs.groups(lent.spec), self._learner.groups
-        if len(groups) > 1 and groups.names != own_groups.names:
-            raise InputError(f"it has networks for {groups.names}, not {own_groups.names}")
-
-        if settings.teacher_acts:
-            if reason := spec.mismatch(lent.spec) or _misfit(
-                own_actor, actor, len(own_actor.shapes)
-            ):
-                raise InputError(f"it could not act here: {reason}")
-            self.parameters = {
-                name: array if name == "scaler" else array.repeat(len(own_groups) // len(groups), 1)
-                for name, array in lent.parameters.items()
-            }
-        if not settings.transfer:
-            return
-        count, weights = (
-            settings.layers_through(spec, settings.transfer.up_to),
-            self._learner.learned(),
-        )
-        if reason := _misfit(own_actor, actor, count):
-            raise InputError(f"{reason}; change the sizes, or lower method.transfer.up_to")
-        _copy(own_actor, weights["weights"], actor, lent.parameters["members"][0], count)
-        if critic and own_critic and not _misfit(own_critic, critic, count):
+    def _transfer(self, lent: Lent, count: int) -> None:
+        """A kept team has no separate critic, so that comes from the last checkpoint."""
+        learner, theirs = self._learner, cast(ActorCriticSettings, lent.method)
+        (actor, critic), own, weights = theirs.networks(lent.spec), learner.stack, learner.learned()
+        _copy(own.actor, weights["weights"], actor, lent.parameters["members"][0], count)
+        if critic and own.critic and not misfit(own.critic, critic, count):
             source = lent.learned["learners"]["weights"][:, actor.size :]
-            _copy(own_critic, weights["weights"][:, own_actor.size :], critic, source, count)
-        self._learner.set_learned(weights)
-        if scaler := self._learner.scaler:
-            moments, shape = lent.learned["scaler"]["moments"], scaler.moments.array.shape
-            if moments.shape[2] != shape[2]:
-                raise InputError(
-                    f"it normalises {moments.shape[2]} observed values, not {shape[2]}"
-                )
-            scaler.set_learned({"moments": np.broadcast_to(moments, shape)})
+            _copy(own.critic, weights["weights"][:, own.actor.size :], critic, source, count)
+        learner.set_learned(weights)
+        if learner.scaler:
+            scaler = lent.parameters["scaler"][0][:, theirs.groups(lent.spec).members[:, 0]]
+            learner.scaler.moments.adopt(lent.learned["scaler"]["moments"][0], scaler)
 
     def _advice_chance(self) -> float:
         advice = self._settings.advice
@@ -104,18 +79,16 @@ class Teacher(Aid):
         chance = np.array([self._advice_chance()], np.float32)
         if not (self._settings.shaping or chance.item()):
             return {}
-        return {TEACHER + name: array for name, array in self.parameters.items()} | {
-            "advice": chance
-        }
+        team = {TEACHER + name: array for name, array in self.parameters.items()}
+        return team | {"advice": chance}
 
     def tell(self, result: Result) -> None:
         steps = result.transitions
         if self._learner.context.clock.generations:
             self._figures = {}
         if "agreement" in steps:
-            self._figures["teacher/agreement"] = (
-                (steps["agreement"][steps["acted"]] > 0).mean().item()
-            )
+            agreed = steps["agreement"][steps["acted"]] > 0
+            self._figures["teacher/agreement"] = agreed.mean().item()
         if self._settings.advice:
             self._figures["teacher/advice_chance"] = self._advice_chance()
 
@@ -127,25 +100,6 @@ class Teacher(Aid):
 
     def load(self, state: State) -> None:
         self.parameters, self._figures = state["parameters"], state["figures"]
-
-
-def _misfit(ours: Network, theirs: Network, count: int) -> str | None:
-    """Why the first so many layers of one cannot stand in the other, if they cannot."""
-    here, there = (
-        [
-            f"{name} ({text})"
-            for name, text in zip(
-                each.layer_names,
-                (text for part in each.parts for text in part.describe()),
-                strict=True,
-            )
-        ]
-        for each in (ours, theirs)
-    )
-    for wanted, found in zip(here[:count], [*there, "nothing"], strict=False):
-        if wanted != found:
-            return f"it has {found} where this run has {wanted}"
-    return None
 
 
 def _copy(ours: Network, target: Floats, theirs: Network, source: Floats, count: int) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Plan
 from mahrl.policies.base import Policy
 from mahrl.schema import Part
@@ -35,6 +35,9 @@ class Method(Part, ABC):
 
     def check_domain(self, domain: DomainSettings) -> None:
         """Raise SettingError if the training world lacks what its `Spec` cannot show."""
+
+    def consult(self, spec: Spec, archive: Archive) -> None:
+        """Read the files that its optimizers will `borrow`, so that a study can check them."""
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:

@@ -6,6 +6,7 @@ from mahrl.context import Context
 from mahrl.learners.aid_settings import Demonstrations, Pretraining
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.on_policy import ActorCriticMethod
+from mahrl.optimizer import Archive
 from mahrl.plans import Episodes, Plan
 from mahrl.schema import Count, key, section
 from mahrl.spec import Spec
@@ -32,10 +33,14 @@ class Clone(ActorCriticMethod):
         self.refuse_unused(["normalise_rewards"], "has no part in clone")
         if not self.networks(spec)[0].memory_size:
             self.refuse_unused(["steps"], "applies only to a network with memory")
+        self.pretraining.check_memory(self.networks(spec)[0])
         if loss != "actor_critic":
             self.refuse_unused(["entropy"], "applies only with pretraining.loss: actor_critic")
         if loss == "actions":
             self.refuse_unused(_FOR_VALUES, "has no part with pretraining.loss: actions")
+
+    def consult(self, spec: Spec, archive: Archive) -> None:
+        self.demonstrations.consult(archive)
 
     def plan(self, spec: Spec) -> Plan:
         return Episodes(teams=1, episodes=self.envs)

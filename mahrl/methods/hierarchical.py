@@ -14,7 +14,7 @@ from mahrl.learners.skill_settings import SkillSettings
 from mahrl.methods.base import Method, unless_bounded_box
 from mahrl.methods.selectors import Both, Learned, Networked, Selector
 from mahrl.networks.base import Network
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Episodes, Plan
 from mahrl.populations.settings import CoevolutionSettings, PopulationPer
 from mahrl.schema import Count, Share, Widths, changed, key, part, section
@@ -76,6 +76,10 @@ class Hierarchical(CoevolutionSettings, Method):
 
     def world(self, domain: DomainSettings) -> DomainSettings:
         return domain.with_skills(self.skills.rewards)
+
+    def consult(self, spec: Spec, archive: Archive) -> None:
+        if self.skills.source is not None:
+            archive.loop_state(self.skills.source)
 
     def _sizes(self, spec: Spec) -> tuple[int, int]:
         """Of a selector's inputs and options."""

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, ClassVar
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
+from mahrl.learners.lending import borrowed_teacher
 from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings, PPOSettings
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings, CentralSettings, SharedBy, learner_bytes
 from mahrl.methods.gradient import GradientMethod
-from mahrl.optimizer import Optimizer
-from mahrl.plans import Plan, Segments
+from mahrl.optimizer import Archive, Optimizer
+from mahrl.plans import Errands, Plan, Segments
 from mahrl.policies.base import Policy
 from mahrl.schema import Count, changed
-from mahrl.spec import Spec
+from mahrl.spec import USUAL_STEPS, Spec
 
 if TYPE_CHECKING:
     from mahrl.learners import on_policy
@@ -61,8 +62,15 @@ class OnPolicy(OnPolicySettings, ActorCriticMethod):
                     reason = f"{domain.title} has no snapshots to go back to; it needs an env with"
                     raise SettingError("method.refresh", f"{reason} {hooks}")
 
+    def consult(self, spec: Spec, archive: Archive) -> None:
+        if self.demonstrations:
+            self.demonstrations.consult(archive)
+        if self.teacher is not None:
+            borrowed_teacher(self, spec, archive, self.teacher)
+
     def plan(self, spec: Spec) -> Plan:
-        errand = (self.refresh.episodes, self.refresh.steps) if self.refresh else (0, None)
+        refresh = self.refresh
+        errand = Errands(refresh.share, refresh.episodes, refresh.steps) if refresh else Errands()
         return Segments(self.envs, self.steps, self.central == "state", bool(self.refresh), errand)
 
     def learners(
@@ -96,7 +104,11 @@ class OnPolicy(OnPolicySettings, ActorCriticMethod):
         frame = spec.stored_frame_bytes + 4 * len(spec.agents) * self.networks(spec)[0].memory_size
         frame = 2 * frame + SNAPSHOT_BYTES if self.refresh else frame
         needs = 3 * self.self_imitation.buffer * frame  # a checkpoint copies it twice
-        return super().footprint(spec) | {"method.self_imitation.buffer": needs}
+        sizes = {"method.self_imitation.buffer": needs}
+        if self.refresh:
+            steps = self.refresh.steps or spec.steps or USUAL_STEPS
+            sizes["method.refresh.episodes"] = 4 * self.refresh.episodes * steps * spec.frame_bytes
+        return super().footprint(spec) | sizes
 
 
 class PPO(PPOSettings, OnPolicy):

@@ -46,6 +46,8 @@ def report(folder: Location, out: Location | None = None, *, solved: float | Non
     """
     if solved is not None and not math.isfinite(solved):
         raise InputError(f"solved: should be a finite number, not {solved}")
+    if out is not None and Path(out).expanduser().is_file():
+        raise InputError(f"out: {out} is a file; name a folder")
     name, conditions, worlds = read_conditions(folder)
     measures = [each for each in MEASURES if any(len(c.scores(each)) for c in conditions)]
     columns = [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]

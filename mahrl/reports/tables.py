@@ -86,7 +86,7 @@ def scores(conditions: list[Condition], columns: list[str]) -> Table:
     def cell(condition: Condition, column: str) -> str:
         if not len(values := condition.scores(column)):
             return ABSENT
-        largest = max(abs(each.scores(column)).max(initial=1e-9) for each in conditions)
+        largest = max(abs(each.scores(column)).max(initial=0) for each in conditions) or 1
         decimals = int(np.clip(3 - math.floor(math.log10(largest * 0.999)) - 1, 0, 6))
         count = "" if len(values) == len(condition.rows) else f", of {len(values)} seeds"
         return _shown(statistics.interquartile_mean(values), decimals) + count

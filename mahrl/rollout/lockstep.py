@@ -55,6 +55,8 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         if tape:
             tape.record(live)
         frames, step = frames + len(live), step + 1
+        if job.flashback and (over := domain.terminated[domain.live].all(axis=1)).any():
+            domain.live = domain.live[~over]  # a lost life may end a return, and not the game
         if segment and len(domain.live) < len(live):
             ended = domain.idle()
             ledger.close(ended)

@@ -13,7 +13,8 @@ from mahrl.config import limits, yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Source
 from mahrl.errors import InputError, Interrupted
-from mahrl.runs import code
+from mahrl.runs import code, files
+from mahrl.runs.archive import FileArchive
 from mahrl.runs.changes import as_begun, first_change
 from mahrl.runs.folder import Location, Run
 from mahrl.runs.signals import stop_requests
@@ -53,14 +54,14 @@ def ablate(
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs: should be 1 or more, not {jobs}")
-    design, folder = read_design(study, overrides), Study(out)
-    ours = in_shard(design.cells, shard)
-    if Run(out).config_file.exists() or (
-        folder.results_file.exists() and not folder.listing_file.exists()
-    ):
-        raise InputError(f"{folder.path} holds other results; choose another folder")
+    design, folder = read_design(study, overrides), _folder(out)
+    ours, sources = in_shard(design.cells, shard), _sources(folder, design)
     with folder.shared_files():
-        _set_aside_changed(folder, design, redo_changed, accept_changes)
+        _set_aside_changed(folder, design, sources, redo_changed, accept_changes)
+        for cell, _ in design.cells:
+            if (run := folder.run(cell)).status == "pending" and (mark := sources[cell.label]):
+                run.path.mkdir(parents=True, exist_ok=True)
+                files.write_text(run.sources_file, mark)
         folder.write_listing(design.name, [cell for cell, _ in design.cells], design.worlds)
         folder.write_results()
     due = {
@@ -97,14 +98,37 @@ def survey(
     study: Source, out: Location, overrides: Iterable[str] = (), shard: str | None = None
 ) -> Iterator[str]:
     """Check every cell, and yield a line on how each stands. Nothing is run or written."""
-    folder = Study(out)
-    for cell, config in in_shard(read_design(study, overrides).cells, shard):
-        change = _change(folder.run(cell), config, accept_changes=False)
+    design, folder = read_design(study, overrides), _folder(out)
+    sources = _sources(folder, design)
+    for cell, config in in_shard(design.cells, shard):
+        change = _change(folder.run(cell), config, sources[cell.label], accept_changes=False)
         yield (
             f"{cell.label}, seed {cell.seed}: changed: {change}"
             if change
             else describe(folder, cell)
         )
+
+
+def _folder(out: Location) -> Study:
+    folder = Study(out)
+    is_anothers = folder.results_file.exists() and not folder.listing_file.exists()
+    if folder.path.is_file() or Run(out).config_file.exists() or is_anothers:
+        raise InputError(f"{folder.path} holds other results; choose another folder")
+    return folder
+
+
+def _sources(folder: Study, design: Design) -> dict[str, str | None]:
+    """Each condition's fingerprint. Sources may be gone once all its cells have begun."""
+    waiting = {c.label for c, _ in design.cells if not folder.run(c).config_file.exists()}
+    marks: dict[str, str | None] = {}
+    for label, config in {cell.label: config for cell, config in design.cells}.items():
+        try:
+            marks[label] = FileArchive(config).fingerprint()
+        except InputError as error:
+            if label in waiting:
+                raise InputError(f"{error} (in {label})") from None
+            marks[label] = None
+    return marks
 
 
 def describe(folder: Study, cell: Cell) -> str:
@@ -159,7 +183,7 @@ def _useful_jobs(configs: list[Config]) -> int:
     return max(min(machine.cores() // _cores_each(configs), by_memory), 1)
 
 
-def _change(run: CellRun, config: Config, accept_changes: bool) -> str | None:
+def _change(run: CellRun, config: Config, sources: str | None, accept_changes: bool) -> str | None:
     """What differs between a cell's folder and the config that the study now gives it."""
     if not run.config_file.exists():
         return None
@@ -169,13 +193,22 @@ def _change(run: CellRun, config: Config, accept_changes: bool) -> str | None:
         return "its domain, its method or one of their parts"
     if begun.schedule_horizon != config.schedule_horizon:
         return first_change(begun, config, _INCIDENTAL) or "horizon"
+    if sources and run.sources_file.exists() and run.sources_file.read_text() != sources:
+        return (
+            first_change(begun, config, _INCIDENTAL)
+            or "version of the runs or demonstrations it names"
+        )
     edited = None if accept_changes else code.edited_file(run, config.as_tree())
     return first_change(begun, config, _INCIDENTAL) or edited
 
 
-def _set_aside_changed(folder: Study, design: Design, redo: bool, accept_changes: bool) -> None:
+def _set_aside_changed(
+    folder: Study, design: Design, sources: dict[str, str | None], redo: bool, accept_changes: bool
+) -> None:
     for cell, config in design.cells:
-        if not (change := _change(run := folder.run(cell), config, accept_changes)):
+        if not (
+            change := _change(run := folder.run(cell), config, sources[cell.label], accept_changes)
+        ):
             continue
         if not redo:
             raise InputError(

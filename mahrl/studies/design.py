@@ -62,6 +62,9 @@ def read_design(source: Source, overrides: Iterable[str]) -> Design:
 
     base = read_layers(study.base, folder, f"{name}: base: ")
     common, given = layer("set", study.set), override_layer(overrides)
+    for overridden, _ in given.entries:
+        if overridden.lower() in map(str.lower, study.grid):
+            raise InputError(f"override {overridden}: the grid sets it, and labels its cells by it")
     worlds = {world: _in_domain(keys) for world, keys in study.worlds.items()}
     conditions = []
     for variant, keys in variants.items():

@@ -36,7 +36,7 @@ class Cell:
 
 
 class CellRun(Run):
-    """An ordinary run's folder, with two more files that its study may add."""
+    """An ordinary run's folder, with three more files that its study may add."""
 
     @property
     def failure_file(self) -> Path:
@@ -45,6 +45,11 @@ class CellRun(Run):
     @property
     def worlds_file(self) -> Path:
         return self.path / "worlds.json"
+
+    @property
+    def sources_file(self) -> Path:
+        """The fingerprint of the other runs and the demonstrations that it began from."""
+        return self.path / "sources.txt"
 
     @property
     def status(self) -> str:
@@ -62,7 +67,10 @@ class CellRun(Run):
 
     def world_scores(self, worlds: dict[str, Row]) -> dict[str, Row]:
         """Those that were taken in just these worlds, of the run as it now stands."""
-        stored = json.loads(self.worlds_file.read_bytes()) if self.worlds_file.exists() else {}
+        try:
+            stored = json.loads(self.worlds_file.read_bytes())
+        except (FileNotFoundError, ValueError):  # they can be taken again
+            return {}
         wanted = {name: self.world_record(keys) for name, keys in worlds.items()}
         return {
             name: each["scores"] for name, each in stored.items() if each["of"] == wanted.get(name)
