@@ -70,17 +70,14 @@ class SelfImitating(Aid):
         return (_team_mean(each, frames) + PRIORITY_FLOOR) ** self._settings.alpha
 
     def _draw(self) -> dict[str, Ints]:
-        """A batch from each buffer, then one from their union, all by priority."""
+        """A batch from each buffer by priority, then one from their union, uniformly."""
         batch, names = self._settings.batch, [n for n in self._drawn_from if len(self.buffers[n])]
         drawn = {name: self.buffers[name].draw(batch, self._rng) for name in names}
         if len(drawn) < 2:
-            return {name: rows for name, (rows, _) in drawn.items()}
-        weights = np.concatenate([each for _, each in drawn.values()])
-        counts = self._rng.multinomial(batch, weights / weights.sum()).reshape(len(names), batch)
+            return drawn
+        chosen = (self._rng.permutation(2 * batch) < batch).reshape(2, batch)
         return {
-            name: drawn[name][0].repeat(each)
-            for name, each in zip(names, counts, strict=True)
-            if each.any()
+            name: drawn[name][own] for name, own in zip(names, chosen, strict=True) if own.any()
         }
 
     def _imitate(self) -> None:

@@ -22,10 +22,9 @@ class Experience:
         rows = self.ring.add(frames)
         self.reweigh(rows, weights[-len(rows) :])
 
-    def draw(self, count: int, rng: Generator) -> tuple[Ints, Doubles]:
-        """Rows [count] and their weights."""
-        rows, weights = self._tree.draw(rng.random((1, count)))
-        return rows[0], weights[0]
+    def draw(self, count: int, rng: Generator) -> Ints:
+        rows: Ints = self._tree.draw(rng.random((1, count)))[0][0]
+        return rows
 
     def reweigh(self, rows: Ints, weights: Doubles) -> None:
         self._tree.set(rows[None], weights[None])
