@@ -37,6 +37,7 @@ CATALOGUE = {
         "ppo": "mahrl.methods.on_policy:PPO",
         "a2c": "mahrl.methods.on_policy:A2C",
         "a3c": "mahrl.methods.on_policy:A3C",
+        "acktr": "mahrl.methods.on_policy:ACKTR",
         "clone": "mahrl.methods.clone:Clone",
         "dqn": "mahrl.methods.off_policy:DQN",
         "ddpg": "mahrl.methods.off_policy:DDPG",

@@ -156,6 +156,9 @@ def _not_a_flag(value: Any) -> Any:
 _NUMBER = BeforeValidator(_not_a_flag)
 _LARGEST = 2**63 - 1
 
+# An optional section is on with `true` or any of its keys, and off with `false` or null.
+Switch = BeforeValidator(lambda given: {} if given is True else None if given is False else given)
+
 Whole = Annotated[int, Field(ge=0, le=_LARGEST), _NUMBER]
 Count = Annotated[int, Field(ge=1, le=_LARGEST), _NUMBER]
 Amount = Annotated[float, Field(ge=0), _NUMBER]

@@ -35,6 +35,7 @@ def test_skills_and_selectors_learn():
         ("mappo", ["method.network={id: lstm, units: 4}"], MIXED),
         ("ppo", [f"method.network={ROOT}/examples/own_parts.py:Residual"], MIXED),
         ("matd3", ["method.replay=prioritised"], MIXED),
+        ("acktr", ["method.curiosity=true"], MIXED),
         ("d4pg", [], BOXES),
         ("ccea", ["method.credit={id: fitness_critic, updates: 2}"], {}),
         ("hierarchical", SELECTING, BOXES | {"skills": True}),

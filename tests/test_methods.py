@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import mahrl
 
-ON_POLICY, CONTINUOUS = ["ppo", "a2c", "a3c"], ["ddpg", "td3", "sac", "d4pg"]
+ON_POLICY, CONTINUOUS = ["ppo", "a2c", "a3c", "acktr"], ["ddpg", "td3", "sac", "d4pg"]
 LEARNERS = [*ON_POLICY, "dqn", *CONTINUOUS]
 
 OFF_POLICY = {"batch": 32, "warmup": 64, "updates_per_frame": 1, "envs": 2, "steps": 16}
@@ -17,6 +17,7 @@ QUICK = {
     "ppo": {"rate": 3e-3, "envs": 4, "steps": 16, "batch": 32, "epochs": 4},
     "a2c": {"rate": {"start": 5e-3}, "envs": 4, "steps": 4},
     "a3c": {"rate": {"start": 2e-3}, "envs": 4, "steps": 8},
+    "acktr": {"rate": {"start": 0.25}, "initial_std": 0.3, "envs": 4, "steps": 4},
     "dqn": OFF_POLICY | {"rate": 5e-3, "target_every": 10},
     "ddpg": CRITICS,
     "td3": CRITICS,
@@ -229,7 +230,11 @@ def test_d4pg_draws_its_return_distribution_along_a_test_episode():
             "discrete",
             r"td3 needs bounded Box actions, and agent_0 has Discrete\(3\).*ppo.*dqn",
         ),
-        ("sac", "unbounded", "an unbounded Box.*here: ccea, mappo, ppo, a2c, a3c, clone, random$"),
+        (
+            "sac",
+            "unbounded",
+            "an unbounded Box.*here: ccea, mappo, ppo, a2c, a3c, acktr, clone, random$",
+        ),
         ("dqn", "box", "dqn needs discrete actions.*td3"),
         ("hierarchical", "box", "skill_rewards.*method.skills.rewards"),
     ],

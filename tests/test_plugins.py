@@ -263,7 +263,7 @@ def test_check_reports_a_sound_domain_and_fails_an_unsound_one():
     lines = "\n".join(mahrl.check("rover", ["steps=5"]))
     assert "2 x uav: observes Box(12), acts in Box(2)" in lines
     assert (
-        "methods: hierarchical, ccea, merl, mappo, matd3, maddpg, ppo, a2c, a3c, clone, ddpg, td3,"
+        "methods: hierarchical, ccea, merl, mappo, matd3, maddpg, ppo, a2c, a3c, acktr, clone,"
         in lines
     )
     status, out, err = command("check", "toys:Pair", "fault=unseeded")

@@ -57,8 +57,8 @@ class ActorCritic(Stack):
         )
         self._sizes, self.heads = [each.shape[1] for each in drawn], Softmaxes
         self.networks_size = sum(self._sizes[:-1])
-        self.weights = self._own("weights", np.concatenate(drawn, axis=1))
-        self._leak = self._own("leak", torch.zeros(len(groups), 1))  # the mean of 1 - discount
+        self.weights = self.own("weights", np.concatenate(drawn, axis=1))
+        self._leak = self.own("leak", torch.zeros(len(groups), 1))  # the mean of 1 - discount
 
         own = np.array([spec.action_spaces[agent].continuous for agent in groups.members[:, 0]])
         used = np.arange(spec.continuous) < own[:, None, None]

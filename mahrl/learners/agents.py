@@ -1,5 +1,7 @@
 """What on-policy and off-policy learning for a team's agents have in common."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mahrl.arrays import Array, Flags, Floats, Metrics, Parameters, State
@@ -17,6 +19,7 @@ class AgentLearners(Optimizer):
     """Provides "members" [1, groups, size]: a learner for each agent, or for each type."""
 
     stack: Stack
+    bonuses: Callable[[Table], Array] | None = None  # further rewards for a segment's streams
 
     def __init__(
         self,
@@ -53,6 +56,8 @@ class AgentLearners(Optimizer):
         """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""
         self.measure_states(result.transitions)
         streams = self.groups.streams(self.paid(result.transitions), self._envs)
+        if self.bonuses:
+            streams["rewards"] += self.bonuses(streams)
         if self._reward_scaler:
             self._reward_scaler.add(streams)
         return streams

@@ -2,19 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from mahrl.errors import SettingError, suggest
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.networks.base import Network
 from mahrl.optimizer import Archive
-from mahrl.schema import Amount, Count, Positive, Settings, Share, Whole, expecting, key
+from mahrl.schema import Amount, Count, Positive, Settings, Share, Switch, Whole, expecting, key
 from mahrl.spec import Spec
 
 SCRIPT, SCRIPT_EPISODES = "script", 20
 
-# An optional section is on with `true` or any of its keys, and off with `false` or null.
-Switch = BeforeValidator(lambda given: {} if given is True else None if given is False else given)
 Episodes = Annotated[
     Count | Annotated[tuple[Whole, ...], Field(min_length=1)] | None,
     expecting("a number of episodes, or a list of their numbers"),

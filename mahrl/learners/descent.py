@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,6 +14,16 @@ from mahrl.networks.pieces import in_threads
 
 LARGE = 2**20  # weights that outgrow the cache, so that each of torch's passes is a trip to memory
 PIECES = 4
+
+
+class Descent(Protocol):
+    steps: int
+
+    def step(self, gradient: Tensor, rate: float) -> None: ...
+
+    def state(self) -> State: ...
+
+    def load(self, state: State) -> None: ...
 
 
 class Adam:

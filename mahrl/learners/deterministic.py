@@ -27,8 +27,8 @@ class DDPG(Learner):
         self._critic = task.build(seen + actions.width, self.critic_outputs)
         self._actors = self._trained("actors", self._actor, task.learners)
         self._critics = self._trained("critics", self._critic, self.critics_each * task.learners)
-        self._target_actors = self._own("target_actors", self._actors)
-        self._target_critics = self._own("target_critics", self._critics)
+        self._target_actors = self.own("target_actors", self._actors)
+        self._target_critics = self.own("target_critics", self._critics)
 
     def exploration(self) -> Parameters:
         scale = np.array([self._context.now(self._settings.noise)], np.float32)

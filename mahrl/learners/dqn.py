@@ -20,7 +20,7 @@ class DQN(Learner):
         self._actions = Actions(0, task.choices, context.device)
         self._network = task.build(task.inputs, self._actions.options)
         self._weights = self._trained("actors", self._network, task.learners)
-        self._targets = self._own("targets", self._weights)
+        self._targets = self.own("targets", self._weights)
 
     def exploration(self) -> Parameters:
         return {"epsilon": np.array([self._context.now(self._settings.epsilon)], np.float32)}

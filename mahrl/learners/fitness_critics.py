@@ -28,7 +28,7 @@ class FitnessCritics(Stack, Optimizer):
         self._settings, self._names = settings, list(spec.agents)
         self._actions = Actions(spec.continuous, spec.choices, "cpu")
         self._network = Dense((spec.observation_size + self._actions.width, *settings.hidden, 1))
-        self._weights = self._own("critics", self._network.draw(len(spec.agents), context.rng))
+        self._weights = self.own("critics", self._network.draw(len(spec.agents), context.rng))
         self.descents["critics"] = Adam(self._weights)
         self._replay, self._returns = Ring(settings.buffer), Moments(1, 1)
         self._losses: list[float] = []

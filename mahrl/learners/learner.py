@@ -11,7 +11,7 @@ from torch import Tensor
 from mahrl.arrays import Array, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.errors import RunError
-from mahrl.learners.descent import Adam
+from mahrl.learners.descent import Adam, Descent
 from mahrl.networks.autograd import forward, pullback
 from mahrl.networks.base import Network
 
@@ -74,9 +74,9 @@ class Stack:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.tensors: dict[str, Tensor] = {}
-        self.descents: dict[str, Adam] = {}
+        self.descents: dict[str, Descent] = {}
 
-    def _own(self, name: str, weights: Floats | Tensor) -> Tensor:
+    def own(self, name: str, weights: Floats | Tensor) -> Tensor:
         self.tensors[name] = torch.as_tensor(weights, device=self._context.device).clone()
         return self.tensors[name]
 
@@ -142,7 +142,7 @@ class Learner(Stack, ABC):
         return [{"q": value, "loss": loss} for value, loss in zip(values, losses, strict=True)]
 
     def _trained(self, name: str, network: Network, count: int) -> Tensor:
-        weights = self._own(name, network.draw(count, self._context.rng))
+        weights = self.own(name, network.draw(count, self._context.rng))
         self.descents[name] = Adam(weights)
         return weights
 

@@ -19,7 +19,7 @@ def borrowed_teacher(settings: AidSettings, spec: Spec, archive: Archive, folder
 def _check(settings: AidSettings, spec: Spec, lent: Lent) -> None:
     theirs = lent.method
     if not isinstance(theirs, ActorCriticSettings):
-        raise InputError("should be a run of clone, a2c, a3c, ppo or mappo")
+        raise InputError("should be a run of clone, a2c, a3c, acktr, ppo or mappo")
     for name in ("normalise_observations", "time_feature"):
         if getattr(theirs, name) != getattr(settings, name):
             raise InputError(f"it has {name}: {getattr(theirs, name)}; give this run the same")

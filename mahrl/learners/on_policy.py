@@ -15,7 +15,7 @@ from mahrl.jobs import Result, Table
 from mahrl.learners import losses
 from mahrl.learners.actor_critic import Evaluation, Steps
 from mahrl.learners.appraisal import ActorCritics, View, shares_of
-from mahrl.learners.descent import Adam, RMSprop
+from mahrl.learners.descent import Descent, RMSprop
 from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.shaping import LookBack
@@ -46,7 +46,6 @@ class A2C(ActorCritics):
     """One RMSprop step on all environments' segments together."""
 
     settings: OnPolicySettings
-    descent: type[Adam] = RMSprop
 
     def __init__(
         self,
@@ -56,13 +55,19 @@ class A2C(ActorCritics):
         context: Context,
     ) -> None:
         super().__init__(settings, spec, scaler, context)
-        self.stack.descents["weights"] = self.descent(self.stack.weights, settings.gradient_norm)
+        self.stack.descents["weights"] = self._new_descent()
         self._shaping = LookBack(settings.shaping, settings.gamma) if settings.shaping else None
         frozen = settings.layers_through(
             spec, settings.transfer.freeze if settings.transfer else None
         )
         inputs, outputs = self.stack.actor.shapes[:frozen].T
         self._frozen = int((inputs + 1) @ outputs)
+
+    def _new_descent(self) -> Descent:
+        return RMSprop(self.stack.weights, self.settings.gradient_norm)
+
+    def _take_note(self, view: View, seen: Assessment) -> None:
+        """Of its own segment, before it learns from that."""
 
     def mode(self) -> AbstractContextManager[None]:
         """Dense networks on the CPU need no autograd, and small operations are quicker without."""
@@ -74,9 +79,9 @@ class A2C(ActorCritics):
             rewards = self.scaled(view.streams["rewards"])
             rewards = rewards + self._shaping(view.streams) if self._shaping else rewards
             seen = self._assess(view, self._order(result))
-            pace = max(
-                1 / (self.context.clock.generations + 1), min(result.frames / LEVEL_FRAMES, 0.5)
-            )
+            self._take_note(view, seen)
+            generations = self.context.clock.generations
+            pace = max(1 / (generations + 1), min(result.frames / LEVEL_FRAMES, 0.5))
             advantages, returns = self._targets(view, seen, rewards, pace)
             self._improve(view, seen, advantages, returns)
             columns = torch.cat([returns - advantages, advantages.square(), seen.entropies], dim=2)

@@ -1,10 +1,12 @@
-"""The keys of A2C, A3C and PPO."""
+"""The keys of A2C, A3C, ACKTR and PPO."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from mahrl.learners.aid_settings import AidSettings
 from mahrl.schedule import Rate
-from mahrl.schema import Count, Positive, Share, changed, key
+from mahrl.schema import Count, Positive, Settings, Share, changed, key, section
 
 
 class OnPolicySettings(AidSettings):
@@ -31,3 +33,18 @@ class A3CSettings(OnPolicySettings):
     order: Literal["fixed", "arrival"] = key(
         "fixed", "The order in which actors' gradients apply; `arrival` is not reproducible."
     )
+
+
+class KroneckerSettings(Settings):
+    kl: Positive = key(0.001, "The most that a step's squared length in the Fisher metric may be.")
+    damping: Positive = key(0.01, "Added to the Fisher matrix's eigenvalues.")
+    decay: Annotated[Share, Field(lt=1)] = key(0.99, "Of the factors' running means.")
+    decompose_every: Count = key(10, "Generations between eigendecompositions.")
+    momentum: Annotated[Share, Field(lt=1)] = key(0.9, "The decay of the steps' running mean.")
+
+
+class ACKTRSettings(OnPolicySettings):
+    envs: Count = changed(OnPolicySettings, "envs", 16)
+    steps: Count = changed(OnPolicySettings, "steps", 5)
+    rate: Rate = changed(OnPolicySettings, "rate", 0.25)
+    fisher: KroneckerSettings = section(KroneckerSettings, "The natural gradient.")

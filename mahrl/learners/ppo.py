@@ -10,7 +10,7 @@ from mahrl.arrays import Array
 from mahrl.learners import losses
 from mahrl.learners.actor_critic import Steps
 from mahrl.learners.appraisal import View, shares_of
-from mahrl.learners.descent import Adam
+from mahrl.learners.descent import Adam, Descent
 from mahrl.learners.on_policy import A2C, Assessment
 from mahrl.learners.on_policy_settings import PPOSettings
 
@@ -29,7 +29,9 @@ class PPO(A2C):
     """Schulman et al. 2017: epochs of Adam steps on a clipped objective."""
 
     settings: PPOSettings
-    descent = Adam
+
+    def _new_descent(self) -> Descent:
+        return Adam(self.stack.weights, self.settings.gradient_norm)
 
     def _improve(self, view: View, seen: Assessment, advantages: Tensor, returns: Tensor) -> None:
         targets = Targets(advantages, returns, seen.shares[0].seen.log_probabilities())

@@ -23,9 +23,9 @@ class SAC(Learner):
         self._critic = task.build(inputs + actions, 1)
         self._actors = self._trained("actors", self._actor, learners)
         self._critics = self._trained("critics", self._critic, 2 * learners)
-        self._target_critics = self._own("target_critics", self._critics)
+        self._target_critics = self.own("target_critics", self._critics)
         first = torch.full((learners, 1), math.log(settings.temperature))
-        self._log_temperature = self._own("log_temperature", first)
+        self._log_temperature = self.own("log_temperature", first)
         self.descents["log_temperature"] = Adam(self._log_temperature)
 
     def update(self, batch: Batch) -> Report:

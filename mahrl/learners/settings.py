@@ -10,6 +10,7 @@ from mahrl.groups import Groups
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
+from mahrl.networks.settings import DenseSettings
 from mahrl.policies.inputs import InputSettings
 from mahrl.schedule import Chance, Rate, Schedule
 from mahrl.schema import (
@@ -20,6 +21,7 @@ from mahrl.schema import (
     Positive,
     Settings,
     Share,
+    Switch,
     Whole,
     Widths,
     key,
@@ -67,6 +69,17 @@ class CentralSettings(Settings):
             raise SettingError("critic_reads", "the domain has no state() with a Box state_space")
 
 
+class Curiosity(Settings):
+    weight: Positive = key(
+        0.01, "Eta: the bonus is this times half the forward model's squared error."
+    )
+    features: Count = key(32, "The size of the learned encoding.")
+    hidden: Widths = key((64,), "The hidden layers of the encoder and of both models.")
+    forward_share: Share = key(0.2, "The forward model's share of the loss.")
+    rate: Rate = key(3e-3, "The learning rate (Adam).")
+    batch: Count = key(256, "Rows in an update. Each segment is learned from once.")
+
+
 class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings):
     """What every method that trains each agent by gradients has."""
 
@@ -78,6 +91,22 @@ class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings):
     normalise_rewards: bool = key(
         False, "Divide rewards by the running standard deviation of the discounted return."
     )
+    curiosity: Annotated[Curiosity | None, Switch] = key(
+        None, "Add a bonus for surprise. With `reward_weight: 0` it is the only reward."
+    )
+
+    def curiosity_networks(self, spec: Spec) -> tuple[Network, ...]:
+        """The encoder, the inverse model and the forward model; none without curiosity."""
+        if not self.curiosity:
+            return ()
+        hidden, features = self.curiosity.hidden, self.curiosity.features
+        plain = self.model_copy(update={"network": DenseSettings(id="dense"), "hidden": hidden})
+        actions = spec.continuous + spec.options
+        return (
+            plain.observer(spec, self.inputs(spec).size, features),
+            Dense((2 * features, *hidden, actions)),
+            Dense((features + actions, *hidden, features)),
+        )
 
     def groups(self, spec: Spec) -> Groups:
         return Groups.sharing(spec, self.shared_by)

@@ -30,7 +30,7 @@ class Clone(ActorCriticMethod):
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
         loss = self.pretraining.loss
-        self.refuse_unused(["normalise_rewards"], "has no part in clone")
+        self.refuse_unused(["normalise_rewards", "curiosity"], "has no part in clone")
         if not self.networks(spec)[0].memory_size:
             self.refuse_unused(["steps"], "applies only to a network with memory")
         self.pretraining.check_memory(self.networks(spec)[0])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import AgentLearnerSettings
+from mahrl.learners.settings import AgentLearnerSettings, learner_bytes
 from mahrl.methods.base import Method
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Plan, Segments
@@ -32,7 +32,20 @@ class GradientMethod(AgentLearnerSettings, Method):
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         learners = self.learners(spec, scaler := self.scaler(spec), context)
-        return {"learners": learners} | self.aids(learners) | ({"scaler": scaler} if scaler else {})
+        parts = {"learners": learners} | self.aids(learners)
+        if self.curiosity:
+            from mahrl.learners.curiosity import Curious
+
+            parts["curiosity"] = Curious(learners, self, self.curiosity)
+        return parts | ({"scaler": scaler} if scaler else {})
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
+        networks, rows = self.curiosity_networks(spec), self.envs * self.steps
+        return {
+            "method.curiosity": sum(
+                learner_bytes(each, len(spec.agents), rows) for each in networks
+            )
+        }
 
     def aids(self, learners: Any) -> dict[str, Optimizer]:
         return {}

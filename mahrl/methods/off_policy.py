@@ -62,7 +62,7 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         )
         if self.central == "state":
             needs["method.buffer"] += 16 * self.buffer * len(spec.agents) * spec.state_size
-        return needs
+        return super().footprint(spec) | needs
 
 
 class DQN(settings.DQNSettings, OffPolicy):

@@ -1,4 +1,4 @@
-"""PPO, MAPPO, A2C and A3C. They take every action space."""
+"""PPO, MAPPO, A2C, A3C and ACKTR. They take every action space."""
 
 import pkgutil
 from abc import abstractmethod
@@ -9,7 +9,12 @@ from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
 from mahrl.learners.lending import borrowed_teacher
-from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings, PPOSettings
+from mahrl.learners.on_policy_settings import (
+    A3CSettings,
+    ACKTRSettings,
+    OnPolicySettings,
+    PPOSettings,
+)
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings, CentralSettings, SharedBy, learner_bytes
 from mahrl.methods.gradient import GradientMethod
@@ -38,7 +43,7 @@ class ActorCriticMethod(ActorCriticSettings, GradientMethod):
     def footprint(self, spec: Spec) -> dict[str, int]:
         networks, rows = filter(None, self.networks(spec)), self.rows_at_once()
         total = sum(learner_bytes(each, len(spec.agents), rows) for each in networks) // 2
-        return {"method.hidden, method.envs, method.steps": total}
+        return super().footprint(spec) | {"method.hidden, method.envs, method.steps": total}
 
 
 class OnPolicy(OnPolicySettings, ActorCriticMethod):
@@ -136,3 +141,24 @@ class A3C(A3CSettings, OnPolicy):
     """Advantage actor-critic with stale gradients from many actors."""
 
     LEARNERS = "mahrl.learners.on_policy:A3C"
+
+
+class ACKTR(ACKTRSettings, OnPolicy):
+    """A2C with Kronecker-factored natural gradients."""
+
+    LEARNERS = "mahrl.learners.acktr:ACKTR"
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        self.refuse_unused(["gradient_norm"], "has no part in acktr, whose steps fisher.kl limits")
+        if self.networks(spec)[0].memory_size:
+            raise SettingError(
+                "network", "acktr cannot factor a network with memory; a2c can train it"
+            )
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
+        sides = (
+            side + 1 for each in filter(None, self.networks(spec)) for side in each.shapes.flat
+        )
+        factors = 40 * len(self.groups(spec)) * sum(int(side) ** 2 for side in sides)
+        return super().footprint(spec) | {"method.hidden": factors}

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
-from typing import Any, TypeGuard
+from itertools import islice, repeat
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import torch
@@ -14,6 +14,20 @@ from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.dense import Dense
 from mahrl.networks.graph_pieces import gradients, in_pieces
+
+
+class Use(NamedTuple):
+    """One application of a layer. Its outputs are those before any ReLU."""
+
+    part: Dense
+    inputs: Tensor
+    outputs: Tensor
+
+
+class _Layer(NamedTuple):
+    matrix: Tensor  # [networks, inputs * outputs]
+    bias: Tensor
+    uses: list[Use] | None
 
 
 def is_compiled(network: Network, weights: Tensor) -> TypeGuard[Dense]:
@@ -69,11 +83,14 @@ def bound(network: Network, weights: Tensor) -> list[Callable[[Tensor], Tensor]]
     return [partial(apply, *each) for each in zip(network.parts, shares, strict=True)]
 
 
-def bound_in_torch(network: Network, weights: Tensor) -> list[Callable[[Tensor], Tensor]]:
-    """The same with no kernels. Unlike slices, one split sends its gradient back in one copy."""
+def bound_in_torch(
+    network: Network, weights: Tensor, uses: list[list[Use]] | None = None
+) -> list[Callable[[Tensor], Tensor]]:
+    """The same with no kernels. Each layer adds to its list in `uses` whenever it is applied."""
+    # Unlike slices, one split sends its gradient back in one copy.
     sizes = [rows * outputs for inputs, outputs in network.shapes.tolist() for rows in (inputs, 1)]
     blocks = weights.split_with_sizes(sizes, dim=1)
-    layers = zip(blocks[::2], blocks[1::2], strict=True)
+    layers = map(_Layer, blocks[::2], blocks[1::2], uses or repeat(None))
     return [
         partial(_layers, part, list(islice(layers, len(part.shapes)))) for part in network.parts
     ]
@@ -120,25 +137,29 @@ def _for_each(weights: Tensor, inputs: Tensor) -> Tensor:
     )
 
 
-def _layers(network: Dense, layers: list[tuple[Tensor, Tensor]], values: Tensor) -> Tensor:
-    """Each layer is a flat matrix and a bias, both [networks, *]."""
-    if isinstance(network, Convolution):
-        each = [_convolve(network, *own) for own in zip(*layers[0], values, strict=True)]
-        return each[0][None] if len(each) == 1 else torch.stack(each)
-    for depth, (matrix, bias) in enumerate(layers):
-        if depth and network.layer_norm:
+def _layers(part: Dense, layers: list[_Layer], values: Tensor) -> Tensor:
+    for depth, (matrix, bias, uses) in enumerate(layers):
+        if depth and part.layer_norm:
             values = torch.nn.functional.layer_norm(values, values.shape[2:])
-        matrix = matrix.unflatten(1, (-1, bias.shape[1]))
-        values = torch.baddbmm(bias[:, None], values.relu() if depth else values, matrix)
-    return values
+        inputs, matrix = (
+            values.relu() if depth else values,
+            matrix.unflatten(1, (-1, bias.shape[1])),
+        )
+        if isinstance(part, Convolution):
+            each = [_convolve(part, *own) for own in zip(matrix, bias, inputs, strict=True)]
+            values = each[0][None] if len(each) == 1 else torch.stack(each)
+        else:
+            values = torch.baddbmm(bias[:, None], inputs, matrix)
+        if uses is not None:
+            uses.append(Use(part, inputs, values))
+    return values.relu() if isinstance(part, Convolution) else values
 
 
 def _convolve(layer: Convolution, matrix: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
-    """[rows, outputs] for one network."""
-    filters = layer.patch.planes(matrix.view(-1, len(bias)).T)
+    """[rows, outputs] for one network, before the ReLU."""
     planes = layer.picture.planes(inputs).contiguous(memory_format=torch.channels_last)  # 2x faster
-    maps = torch.conv2d(planes, filters, bias, layer.stride)
-    return maps.relu_().permute(0, 2, 3, 1).flatten(1)
+    maps = torch.conv2d(planes, layer.patch.planes(matrix.T), bias, layer.stride)
+    return maps.permute(0, 2, 3, 1).flatten(1)
 
 
 class _Kernels(torch.autograd.Function):
