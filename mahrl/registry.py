@@ -25,6 +25,8 @@ CATALOGUE = {
         "rover": "mahrl.domains.rover.settings:RoverSettings",
         "docking": "mahrl.domains.docking.settings:DockingSettings",
         "key_door": "mahrl.domains.key_door.settings:KeyDoorSettings",
+        "life": "mahrl.domains.life.settings:LifeSettings",
+        "power_puzzle": "mahrl.domains.power_puzzle.settings:PowerPuzzleSettings",
         "atari": "mahrl.domains.atari.settings:AtariSettings",
     },
     "method": {

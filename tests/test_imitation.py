@@ -35,6 +35,8 @@ LIDER = ["method.self_imitation=true", "method.refresh={share: 1}"]
         {"id": "key_door", "slip": 0.3},
         {"id": "atari", "game": "pong", "sticky": 0.5, "max_episode_steps": 60},
         {"id": "atari", "game": "seaquest", "frame_skip": 1, "max_episode_steps": 200},
+        {"id": "life", "steps": 20},
+        {"id": "power_puzzle"},
         {"id": CATCH},
     ],
     ids=lambda domain: domain["id"][-8:],

@@ -1,0 +1,1 @@
+"""Conway's Life, with one cell of interference in each step."""

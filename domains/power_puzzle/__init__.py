@@ -1,0 +1,1 @@
+"""Wiring zones to a power plant."""
