@@ -70,14 +70,17 @@ class SelfImitating(Aid):
         return (_team_mean(each, frames) + PRIORITY_FLOOR) ** self._settings.alpha
 
     def _draw(self) -> dict[str, Ints]:
-        """A batch from each buffer by priority, then one from their union, uniformly."""
+        """A batch from each buffer, then one from their union, all by priority."""
         batch, names = self._settings.batch, [n for n in self._drawn_from if len(self.buffers[n])]
         drawn = {name: self.buffers[name].draw(batch, self._rng) for name in names}
         if len(drawn) < 2:
             return drawn
-        chosen = (self._rng.permutation(2 * batch) < batch).reshape(2, batch)
+        weights = np.concatenate([self.buffers[name].weights[rows] for name, rows in drawn.items()])
+        counts = self._rng.multinomial(batch, weights / weights.sum()).reshape(2, batch)
         return {
-            name: drawn[name][own] for name, own in zip(names, chosen, strict=True) if own.any()
+            name: drawn[name].repeat(own)
+            for name, own in zip(names, counts, strict=True)
+            if own.any()
         }
 
     def _imitate(self) -> None:

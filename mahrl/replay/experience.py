@@ -18,6 +18,10 @@ class Experience:
     def __len__(self) -> int:
         return len(self.ring)
 
+    @property
+    def weights(self) -> Doubles:
+        return self._tree.weights[0, : len(self)]
+
     def add(self, frames: Table, weights: Doubles) -> None:
         rows = self.ring.add(frames)
         self.reweigh(rows, weights[-len(rows) :])
@@ -30,7 +34,7 @@ class Experience:
         self._tree.set(rows[None], weights[None])
 
     def state(self) -> State:
-        return {"ring": self.ring.state(), "weights": self._tree.weights[0, : len(self)]}
+        return {"ring": self.ring.state(), "weights": self.weights}
 
     def load(self, state: State) -> None:
         self.ring.load(state["ring"])
