@@ -54,6 +54,7 @@ def main() -> None:
         "`hierarchical` rollouts": lambda: rollouts(id="hierarchical"),
         "the same, both levels at full size": lambda: rollouts(**FULL_SIZE),
     }
+    training_rate(config(id="ccea"), ["budget={seconds: null, generations: 9}"])  # compiles kernels
     # Taking turns spreads the machine's slow spells over all of them.
     rounds = [[work() for work in works.values()] for _ in range(ROUNDS)]
     rates = [statistics.median(column) for column in zip(*rounds, strict=True)]
