@@ -7,10 +7,13 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import start_command, wait_for
+from support import configure, start_command, wait_for
 
 import mahrl
+from mahrl.demos.keyboard import Controls, Keyboard
+from mahrl.demos.recorder import Recorder
 
 
 @pytest.fixture
@@ -41,6 +44,9 @@ def display(monkeypatch):
 
 
 def test_a_person_plays_the_maze_key_by_key(display):
+    # Compile the kernels first: keys pressed during that would fall into one step.
+    recorder = Recorder(configure("key_door_a3c").domain, "")
+    next(recorder.played(Keyboard(recorder.spec, Controls(), {}), np.uint64([0])))
     recording = start_command(
         "demos", "record", "key_door", "domain.maze=[KSDT]", "--out", "shown", "--episodes", "3"
     )
