@@ -92,7 +92,12 @@ class Network(ABC):
 
 
 class Staged(Network):
-    """One that defines `encode` and `recur`."""
+    """One that defines `recur`. By default its first part is all that needs no memory."""
+
+    def encode(
+        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
+    ) -> Values:
+        return parts[0](inputs)
 
     def __call__(
         self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any

@@ -27,11 +27,6 @@ class Dense(Staged):
     def parts(self) -> Sequence["Dense"]:
         return (self,)
 
-    def encode(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
-    ) -> Values:
-        return parts[0](inputs)
-
     def recur(
         self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:

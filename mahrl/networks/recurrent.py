@@ -36,11 +36,6 @@ class Recurrent(Staged):
     def layer_names(self) -> list[str]:
         return [*(f"dense{i}" for i in range(1, len(self.widths))), self.cell, self.cell, "output"]
 
-    def encode(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
-    ) -> Values:
-        return parts[0](inputs)
-
     def recur(
         self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:

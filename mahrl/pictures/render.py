@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 
 import matplotlib
@@ -32,10 +33,10 @@ def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path 
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
     stride = _stride(steps)
     if not world.SKETCHES:
-        return _show(_own_frames(world, spec, seed, steps, stride), file, lambda frames: frames[-1])
+        return _show(_own_frames(world, spec, seed, steps, stride), file)
     plot = Plot(spec, world.sketch(steps), Strokes.of(spec, steps))
     if file is None or file.suffix.lower() == ".gif":
-        return _show(plot.frames(stride), file, lambda frames: frames[-1])
+        return _show(plot.frames(stride), file)
     with files.replacing(file) as partial:
         return plot.figure.savefig(
             partial, format=file.suffix[1:].lower(), dpi=200, bbox_inches="tight"
@@ -62,7 +63,9 @@ def _stride(steps: Table) -> int:
 
 
 def _show(
-    frames: Iterator[Array], file: Path | None, still: Callable[[list[Array]], Array]
+    frames: Iterator[Array],
+    file: Path | None,
+    still: Callable[[list[Array]], Array] = itemgetter(-1),
 ) -> None:
     if file is None:
         return _play(frames)
