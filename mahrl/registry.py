@@ -59,6 +59,8 @@ CATALOGUE = {
         "dense": "mahrl.networks.settings:DenseSettings",
         "gru": "mahrl.networks.settings:GRUSettings",
         "lstm": "mahrl.networks.settings:LSTMSettings",
+        "fully_convolutional": "mahrl.networks.map_settings:FullyConvolutionalSettings",
+        "fractal": "mahrl.networks.map_settings:FractalSettings",
     },
     "variation": {"ssne": "mahrl.populations.variation:SSNE"},
     "formation": {

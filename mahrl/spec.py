@@ -79,6 +79,14 @@ class Spec:
     def options(self) -> int:
         return self.choices[-1].stop if self.choices else 0
 
+    @property
+    def tools(self) -> int:
+        """How many actions there are for each cell, if each agent picks just one of those; or 0."""
+        if self.picture is None or {each.sizes for each in self.action_spaces} != {(self.options,)}:
+            return 0
+        tools, rest = divmod(self.options, self.picture.height * self.picture.width)
+        return 0 if rest else tools
+
     @cached_property
     def action_size(self) -> int:
         return self.continuous + len(self.choices)
@@ -126,12 +134,18 @@ class Spec:
             raise SettingError(key, "this domain's observations are not channels of readings")
         return self.has_readings if given is None else given
 
-    def mismatch(self, trained: "Spec", any_numbers: bool = False) -> str | None:
+    def mismatch(self, trained: "Spec", any_numbers: bool = False, any_size: bool = False) -> str | None:
         """Why networks trained under the other spec cannot act under this one, if they cannot.
 
-        With `any_numbers`, only the types of the agents must be the same.
+        With `any_numbers`, only the types of the agents must be the same. With `any_size`, maps
+        may differ in size.
         """
         here, there = self._layout(any_numbers), trained._layout(any_numbers)
+        for layout, spec in ((here, self), (there, trained)) if any_size else ():
+            if spec.picture and spec.tools:
+                order = "first" if spec.picture.channels_first else "last"
+                layout["observations"] = [f"{spec.picture.channels} planes that come {order}"]
+                layout["actions"] = [f"{spec.tools} for each cell"]
         for name in here:
             if here[name] != there[name]:
                 found, wanted = (", ".join(each[name]) or "none" for each in (here, there))

@@ -55,7 +55,7 @@ def _check_fit(config: Config, training: bool) -> None:
     if training:
         method.check_domain(config.worlds["train"])
     try:
-        reason = config.worlds["test"].spec().mismatch(spec)
+        reason = method.misfit(config.worlds["test"].spec(), spec)
     except SettingError as problem:
         raise SettingError(f"test.{problem.key}", problem.reason) from None
     if reason:

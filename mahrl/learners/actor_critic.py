@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Floats, Parameters
+from mahrl.arrays import Parameters
 from mahrl.context import Context
 from mahrl.learners.distribution import Gaussians, Softmaxes, joined
 from mahrl.learners.learner import Stack
@@ -26,9 +26,7 @@ from mahrl.networks.autograd import (
 from mahrl.networks.base import Network
 from mahrl.spec import Spec
 
-RELU_GAIN = math.sqrt(6)  # turns the usual first weights into He's
 LEAST_LEAK = 0.005
-OUTPUT_GAIN = 0.02  # so that the first policy is nearly uniform, and the first values nearly flat
 
 
 class Steps(NamedTuple):
@@ -51,7 +49,9 @@ class ActorCritic(Stack):
         super().__init__(context)
         self._spec, groups = spec, settings.groups(spec)
         self.actor, self.critic = settings.networks(spec)
-        drawn = [_draw(each, len(groups), context) for each in (self.actor, self.critic)]
+        self._whole, nothing = self.actor, np.zeros((len(groups), 0), np.float32)
+        networks = self.actor, self.critic
+        drawn = [each.draw_flat(len(groups), context.rng) if each else nothing for each in networks]
         drawn.append(
             np.full((len(groups), spec.continuous), math.log(settings.initial_std), np.float32)
         )
@@ -70,6 +70,12 @@ class ActorCritic(Stack):
             "members": actor.numpy(force=True).copy(),
             "log_std": log_std.numpy(force=True).copy(),
         }
+
+    def draw_paths(self) -> Parameters:
+        """Until the next call, its actor is only these paths."""
+        paths = self._whole.draw_paths(self._context.rng)
+        self.actor = self._whole.along(paths)
+        return paths
 
     def evaluate(self, weights: Tensor, steps: Steps, length: int) -> "Evaluation":
         """`length` is the number of steps in each stream."""
@@ -175,13 +181,3 @@ class Evaluation(NamedTuple):
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 
-def _draw(network: Network | None, count: int, context: Context) -> Floats:
-    if network is None:
-        return np.zeros((count, 0), np.float32)
-    weights = network.draw(count, context.rng)
-    for part, own in zip(network.parts, network.split(weights), strict=True):
-        for depth, layer in enumerate(reversed(part.layers(own))):
-            layer[:, :-1] *= RELU_GAIN if depth else 1
-            layer[:, -1] = 0
-    network.layers(weights)[-1][:] *= OUTPUT_GAIN
-    return weights

@@ -52,6 +52,9 @@ class ActorCritics(AgentLearners):
     def champion(self) -> Parameters:
         return self.stack.parameters()
 
+    def ask(self) -> Parameters:
+        return self.champion() | self.stack.draw_paths()
+
     def view(self, frames: Table, length: int = 1, streams: Table | None = None) -> View:
         """Frames that hold no "memory" start each run with a blank one."""
         envs = len(frames["acted"]) // length

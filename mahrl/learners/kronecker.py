@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,19 +20,22 @@ Factors = tuple[Tensor, Tensor]  # [learners, inputs + 1, inputs + 1]; [learners
 
 def factors(
     network: Network, weights: Tensor, inputs: Tensor, slopes: Tensor, shares: Tensor
-) -> list[Factors]:
+) -> list[Factors | None]:
     """Each layer's E[a a'] and E[g g'], where g comes from each row's `slopes` on the outputs.
 
     A layer that is used several times, as a convolution is at each place, pools its uses: the
-    first factor is their sum, and the second their mean.
+    first factor is their sum, and the second their mean. One that is not used has None.
     """
     uses: list[list[Use]] = [[] for _ in network.shapes]
     with torch.enable_grad():
         parts = bound_in_torch(network, weights.data.requires_grad_(), uses)
         outputs = network(parts, inputs, inputs[..., :0], torch)[0]
     below = iter(gradients(outputs, slopes, [use.outputs for layer in uses for use in layer]))
-    found = []
+    found: list[Factors | None] = []
     for layer, (width, units) in zip(uses, network.shapes.tolist(), strict=True):
+        if not layer:
+            found.append(None)
+            continue
         seen = torch.cat([_rows_of(use, width) for use in layer], dim=2)
         seen = torch.nn.functional.pad(seen, (0, 1), value=1)
         errors = torch.cat(
@@ -43,13 +47,14 @@ def factors(
 
 def _rows_of(use: Use, width: int) -> Tensor:
     """[learners, rows, places, width]"""
-    if not isinstance(use.part, Convolution):
-        return use.inputs.detach()[:, :, None]
-    corners, runs, run = (
-        torch.as_tensor(each, device=use.inputs.device) for each in use.part.patches
-    )
-    within = (runs[:, None] + torch.arange(int(run), device=runs.device)).view(width)
-    return use.inputs.detach()[:, :, corners[:, None] + within]
+    part, inputs = use.part, use.inputs.detach()
+    if not isinstance(part, Convolution):
+        return inputs[:, :, None]
+    (corners, runs, run), (starts, size) = part.patches, part.lines
+    source = np.full(size, part.inputs)  # of each padded value; the last is a zero
+    source[(starts[:, None] + np.arange(part.inputs // len(starts))).ravel()] = range(part.inputs)
+    places = source[corners[:, None] + (runs[:, None] + np.arange(run)).reshape(width)]
+    return torch.nn.functional.pad(inputs, (0, 1))[:, :, torch.from_numpy(places).to(inputs.device)]
 
 
 def _outer(values: Tensor, shares: Tensor) -> Tensor:
@@ -72,13 +77,12 @@ class Kronecker:
         self._values = [weights.new_zeros(len(weights), side) for side in sides]
         self._velocity, self.steps = torch.zeros_like(self.weights), 0
 
-    def observe(self, fresh: Sequence[Factors]) -> None:
+    def observe(self, fresh: Sequence[Factors | None]) -> None:
         """Until the running means have their full memory, they are plain means."""
         pace = max(1 - self._settings.decay, 1 / (self.steps + 1))
-        for mean, factor in zip(
-            self._means, (each for pair in fresh for each in pair), strict=True
-        ):
-            mean.lerp_(factor, pace)
+        for layer, pair in enumerate(fresh):
+            for side, factor in enumerate(pair or ()):
+                self._means[2 * layer + side].lerp_(factor, pace)
         if self.steps % self._settings.decompose_every == 0:
             for mean, values, vectors in zip(self._means, self._values, self._vectors, strict=True):
                 # In float32 the solver can fail on the many equal eigenvalues of dead units.

@@ -141,7 +141,7 @@ class ActorCriticSettings(AgentLearnerSettings):
             sizes = self.central_size(spec), self.groups(spec).members.shape[1]
             critic = self.build(*sizes)
             return actor, Dense((sizes[0], *self.hidden, sizes[1])) if actor.memory_size else critic
-        if actor.memory_size or self.convolutions:
+        if actor.memory_size or self.convolves:
             return self.observer(spec, inputs, outputs + 1), None
         return actor, self.build(inputs, 1)
 
@@ -253,5 +253,4 @@ def refuse_memory(network: Network, learner: str) -> None:
 
 def learner_bytes(network: Network, learners: int, rows: int) -> int:
     """About what learners need: three networks, each with a target, gradient, moments and trace."""
-    widths = sum(part.activations for part in network.parts)
-    return 4 * learners * (15 * network.size + 6 * rows * widths)
+    return 4 * learners * (15 * network.size + 6 * rows * network.activations)

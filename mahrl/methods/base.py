@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
+from mahrl.networks.map_settings import MapArchitecture
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Plan
 from mahrl.policies.base import Policy
@@ -32,6 +33,11 @@ class Method(Part, ABC):
     def world(self, domain: DomainSettings) -> DomainSettings:
         """The domain, with whatever this method adds to it."""
         return domain
+
+    def misfit(self, spec: Spec, trained: Spec, any_numbers: bool = False) -> str | None:
+        """`Spec.mismatch`, for its own networks."""
+        any_size = any(isinstance(each, MapArchitecture) for _, each in self.walk(""))
+        return spec.mismatch(trained, any_numbers, any_size)
 
     def check_domain(self, domain: DomainSettings) -> None:
         """Raise SettingError if the training world lacks what its `Spec` cannot show."""

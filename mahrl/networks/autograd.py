@@ -1,7 +1,6 @@
 """Stacked networks for torch: our kernels on the CPU, torch's own products elsewhere."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import islice, repeat
 from typing import Any, NamedTuple, TypeGuard
 
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from mahrl.networks import pieces
 from mahrl.networks.base import Network
-from mahrl.networks.convolution import Convolution, Convolutional
+from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
 from mahrl.networks.graph_pieces import gradients, in_pieces
 
@@ -62,7 +61,7 @@ def advance(
 
 def encode(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
     """`Network.encode`."""
-    if not isinstance(network, Convolutional):
+    if not isinstance(network.parts[0], Convolution):
         return network.encode(bound(network, weights), inputs, torch)
 
     def run(own: Tensor, given: Tensor) -> Tensor:
@@ -79,8 +78,7 @@ def bound(network: Network, weights: Tensor) -> list[Callable[[Tensor], Tensor]]
         part.check_inputs(given.shape, (len(own), given.shape[1]))
         return forward(part, own.contiguous(), given)
 
-    shares = weights.split_with_sizes([part.size for part in network.parts], dim=1)
-    return [partial(apply, *each) for each in zip(network.parts, shares, strict=True)]
+    return network.bind(apply, weights.split_with_sizes([p.size for p in network.parts], dim=1))
 
 
 def bound_in_torch(
@@ -91,9 +89,7 @@ def bound_in_torch(
     sizes = [rows * outputs for inputs, outputs in network.shapes.tolist() for rows in (inputs, 1)]
     blocks = weights.split_with_sizes(sizes, dim=1)
     layers = map(_Layer, blocks[::2], blocks[1::2], uses or repeat(None))
-    return [
-        partial(_layers, part, list(islice(layers, len(part.shapes)))) for part in network.parts
-    ]
+    return network.bind(_layers, [list(islice(layers, len(p.shapes))) for p in network.parts])
 
 
 def pullback(
@@ -152,13 +148,13 @@ def _layers(part: Dense, layers: list[_Layer], values: Tensor) -> Tensor:
             values = torch.baddbmm(bias[:, None], inputs, matrix)
         if uses is not None:
             uses.append(Use(part, inputs, values))
-    return values.relu() if isinstance(part, Convolution) else values
+    return values.relu() if isinstance(part, Convolution) and part.rectified else values
 
 
 def _convolve(layer: Convolution, matrix: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
     """[rows, outputs] for one network, before the ReLU."""
     planes = layer.picture.planes(inputs).contiguous(memory_format=torch.channels_last)  # 2x faster
-    maps = torch.conv2d(planes, layer.patch.planes(matrix.T), bias, layer.stride)
+    maps = torch.conv2d(planes, layer.patch.planes(matrix.T), bias, layer.stride, layer.padding)
     return maps.permute(0, 2, 3, 1).flatten(1)
 
 

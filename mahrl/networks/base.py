@@ -1,19 +1,24 @@
 """What every network is: dense parts in one flat vector, joined by array operations."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
+from mahrl.arrays import Floats, Ints, Parameters
 
 if TYPE_CHECKING:
     from mahrl.networks.dense import Dense
 
 Values = TypeVar("Values", bound=Any)  # a numpy array or a torch tensor
+T = TypeVar("T")
+
+RELU_GAIN = math.sqrt(6)  # turns the usual first weights into He's
+OUTPUT_GAIN = 0.02  # so that the first policy is nearly uniform, and the first values nearly flat
 
 
 class Network(ABC):
@@ -45,6 +50,33 @@ class Network(ABC):
     ) -> tuple[Values, Values]:
         """The rest of `__call__`."""
         return self(parts, encoded, memory, xp)
+
+    @property
+    def forms(self) -> "list[tuple[Dense, int]]":
+        """What `__call__` gets as `parts`, each with the number of the part whose weights it uses."""
+        return [(part, number) for number, part in enumerate(self.parts)]
+
+    def bind(
+        self, apply: "Callable[[Dense, T, Values], Values]", owned: Sequence[T]
+    ) -> list[Callable[[Values], Values]]:
+        """The `parts` for `__call__`, from what each part owns."""
+        return [partial(apply, form, owned[number]) for form, number in self.forms]
+
+    def columns(self) -> dict[str, Parameters]:
+        """The parts of it that can act alone, each as the parameters that `along` takes."""
+        return {}
+
+    def draw_paths(self, rng: np.random.Generator) -> Parameters:
+        """The same, for the part of it that the next generation trains."""
+        return {}
+
+    def along(self, parameters: Parameters) -> "Network":
+        return self
+
+    @property
+    def activations(self) -> int:
+        """The values that one row leaves for the backward pass."""
+        return sum(form.activations for form, _ in self.forms)
 
     @property
     def layer_names(self) -> list[str]:
@@ -90,14 +122,29 @@ class Network(ABC):
         weights *= 2 * self._initial_bounds
         return weights
 
+    def draw_flat(self, count: int, rng: np.random.Generator) -> Floats:
+        """The same for an actor-critic: He's weights, no biases, and outputs near 0."""
+        weights = self.draw(count, rng)
+        for part, own in zip(self.parts, self.split(weights), strict=True):
+            for depth, layer in enumerate(reversed(part.layers(own))):
+                layer[:, :-1] *= RELU_GAIN if depth else 1
+                layer[:, -1] = 0
+        self.layers(weights)[-1][:] *= OUTPUT_GAIN
+        return weights
+
 
 class Staged(Network):
-    """One that defines `recur`. By default its first part is all that needs no memory."""
+    """One that works in two stages. By default its first part is all of the first."""
 
     def encode(
         self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
     ) -> Values:
         return parts[0](inputs)
+
+    def recur(
+        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+    ) -> tuple[Values, Values]:
+        return encoded, memory
 
     def __call__(
         self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any

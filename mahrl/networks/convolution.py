@@ -15,7 +15,7 @@ from mahrl.spaces import Picture
 
 @dataclass(frozen=True)
 class Convolution(Dense):
-    """One dense layer, then ReLU, over each square patch of a flat picture.
+    """One dense layer over each square patch of a flat picture.
 
     A patch's values keep the picture's own order. The output has its channels last.
     """
@@ -23,16 +23,22 @@ class Convolution(Dense):
     picture: Picture = field(kw_only=True)
     side: int = field(kw_only=True)
     stride: int = field(kw_only=True)
+    padding: int = field(kw_only=True, default=0)  # of zeros, on every side
+    rectified: bool = field(kw_only=True, default=True)
 
     @classmethod
-    def over(cls, picture: Picture, filters: int, side: int, stride: int) -> "Convolution":
-        return cls(
-            (side * side * picture.channels, filters), picture=picture, side=side, stride=stride
-        )
+    def over(cls, picture: Picture, filters: int, side: int, stride: int, **more: Any) -> "Convolution":
+        widths = side * side * picture.channels, filters
+        return cls(widths, picture=picture, side=side, stride=stride, **more)
+
+    @cached_property
+    def padded(self) -> Picture:
+        picture, border = self.picture, 2 * self.padding
+        return picture._replace(height=picture.height + border, width=picture.width + border)
 
     @cached_property
     def maps(self) -> Picture:
-        lengths = self.picture.height, self.picture.width
+        lengths = self.padded.height, self.padded.width
         height, width = ((each - self.side) // self.stride + 1 for each in lengths)
         return Picture(self.widths[1], height, width, channels_first=False)
 
@@ -53,9 +59,16 @@ class Convolution(Dense):
         return self.inputs + self.outputs
 
     @cached_property
+    def lines(self) -> tuple[Ints, int]:
+        """Where the picture's unbroken lines start in the padded one, and that one's size."""
+        padded, edge = self.padded, self.padding
+        starts = padded.planes(np.arange(padded.size))[:, edge : padded.height - edge, edge]
+        return (starts if padded.channels_first else starts[0]).flatten(), padded.size
+
+    @cached_property
     def patches(self) -> tuple[Ints, Ints, int]:
-        """Where each patch starts; where its unbroken runs start from there; a run's length."""
-        picture, side = self.picture, self.side
+        """In the padded picture: each patch's start, its runs' starts from there, their length."""
+        picture, side = self.padded, self.side
         places = picture.planes(np.arange(picture.size))
         corners = places[0, :: self.stride, :: self.stride][: self.maps.height, : self.maps.width]
         if picture.channels_first:

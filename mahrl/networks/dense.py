@@ -1,16 +1,15 @@
 """The shape of a dense ReLU network and the layout of its flat parameter vector."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from mahrl.arrays import Ints
 from mahrl.errors import RunError
-from mahrl.networks.base import Staged, Values
+from mahrl.networks.base import Staged
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,12 @@ class Dense(Staged):
     def parts(self) -> Sequence["Dense"]:
         return (self,)
 
-    def recur(
-        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
-    ) -> tuple[Values, Values]:
-        return encoded, memory
-
     @property
     def inputs(self) -> int:
         return self.widths[0]
 
     @property
     def activations(self) -> int:
-        """The values that one row leaves for the backward pass."""
         return sum(self.widths)
 
     def describe(self) -> list[str]:

@@ -293,20 +293,27 @@ def forward_routed(
 @kernel
 def convolve_routed(
     weights: Floats,
+    lines: tuple[Ints, int],
     patches: tuple[Ints, Ints, int],
+    floor: float,
     routes: Ints,
     pictures: Floats,
     live: Ints,
     outputs: Floats,
 ) -> None:
-    """As `forward_routed`, for a `Convolution` with those `patches`. Every route is a network."""
-    corners, runs, run = patches
+    """As `forward_routed`, for a `Convolution`. Every route is a network."""
+    (starts, padded_size), (corners, runs, run) = lines, patches
+    padded, line = np.zeros(padded_size, np.float32), pictures.shape[2] // len(starts)
     depth, filters = len(runs) * run, outputs.shape[2] // len(corners)
     gathered = np.empty(CHUNK_ROWS * depth, np.float32)
     maps = np.empty(CHUNK_ROWS * filters + LANES, np.float32)
     for episode in live:
         for agent in range(pictures.shape[1]):
             own, picture = weights[routes[episode, agent]], pictures[episode, agent]
+            if padded_size > len(picture):
+                for i, start in enumerate(starts):
+                    _copy(padded, start, picture, i * line, line)
+                picture = padded
             for first in range(0, len(corners), CHUNK_ROWS):
                 rows = min(CHUNK_ROWS, len(corners) - first)
                 for i in range(rows):
@@ -316,7 +323,7 @@ def convolve_routed(
                         )
                 matrix, bias = (own, 0, filters), (own, depth * filters, filters)
                 shape = rows, depth, filters
-                _product((maps, 0, filters), (gathered, 0, depth), 1, matrix, bias, shape, 0.0)
+                _product((maps, 0, filters), (gathered, 0, depth), 1, matrix, bias, shape, floor)
                 _copy(outputs[episode, agent], first * filters, maps, 0, rows * filters)
 
 

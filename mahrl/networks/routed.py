@@ -31,7 +31,9 @@ class Routed:
         self._fixed: tuple[Any, ...]
         self._kernel: Callable[..., None]
         if isinstance(network, Convolution):
-            self._kernel, self._fixed = convolve_routed, (weights, network.patches, routes)
+            floor = 0.0 if network.rectified else -np.inf
+            self._kernel = convolve_routed
+            self._fixed = (weights, network.lines, network.patches, floor, routes)
         else:
             self._kernel = forward_routed
             self._fixed = (weights, widths, network.layer_norm, squash, first_input, routes)
@@ -61,9 +63,10 @@ class Running:
         self, network: Network, members: Floats, episodes: int, groups: Ints, squash: bool = False
     ) -> None:
         self._network, self._squash, self._plain = network, squash, isinstance(network, Dense)
+        owned, squash = network.split(members), squash and self._plain
         self._parts = [
-            (part, Routed.by_agent(part, weights, episodes, groups, squash and self._plain))
-            for part, weights in zip(network.parts, network.split(members), strict=True)
+            (form, Routed.by_agent(form, owned[number], episodes, groups, squash))
+            for form, number in network.forms
         ]
 
     def __call__(self, inputs: Floats, memory: Floats, live: Ints, outputs: Floats) -> Floats:

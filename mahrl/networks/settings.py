@@ -65,5 +65,8 @@ class NetworkSettings(Settings):
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
+        self.check_network(spec)
+
+    def check_network(self, spec: Spec) -> None:
         for outputs in (1, 2):
             self.build(spec.observation_size, outputs)

@@ -5,7 +5,7 @@ A network's outputs are the continuous values, then a score for each option of e
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
+from mahrl.arrays import Floats, Ints, Parameters
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.networks.base import Network
@@ -39,8 +39,9 @@ class Actor(Policy):
         self._parameters, self._explores = job.parameters, bool(self.noise.any())
         self._scaler = job.parameters["scaler"][0] if "scaler" in job.parameters else None
         members, shape = job.parameters["members"], self.actions.shape[:2]
+        network = self.network.along(job.parameters)
         self._running = Running(
-            self.network, members, shape[0] // len(members), self.groups.of_agent, self._direct
+            network, members, shape[0] // len(members), self.groups.of_agent, self._direct
         )
         outputs = np.zeros((*shape, self.network.outputs), np.float32)
         self.outputs = self.actions if self._direct else outputs
@@ -81,6 +82,9 @@ class Actor(Policy):
     def owners(self) -> dict[str, tuple[int, Groups]]:
         each = Groups(self.spec.agents)
         return {"members": (1, self.groups), "log_std": (1, self.groups), "scaler": (2, each)}
+
+    def columns(self) -> dict[str, Parameters]:
+        return self.network.columns()
 
     def decisions(self) -> Table:
         return {"memory": self._memory_before} if self.memory_size else {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
+from mahrl.arrays import Floats, Ints, Parameters
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
@@ -40,6 +40,10 @@ class Policy(ABC):
 
     def owners(self) -> dict[str, tuple[int, Groups]]:
         """For each parameter that differs between agents: the axis along which, and who shares."""
+        return {}
+
+    def columns(self) -> dict[str, Parameters]:
+        """Further parameters that make one column of its networks act alone, by its name."""
         return {}
 
     def decisions(self) -> Table:

@@ -42,7 +42,7 @@ class Cast(Policy):
     def start(self, job: Job) -> None:
         super().start(job)
         for policy, parameters, _ in self._parts:
-            policy.start(replace(job, parameters=parameters))
+            policy.start(replace(job, parameters=parameters | job.parameters))
         self._options = np.full(self.actions.shape[:2], -1)
 
     def act(self, scene: Scene, live: Ints) -> Floats:

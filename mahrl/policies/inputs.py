@@ -10,6 +10,7 @@ from mahrl.arrays import Array, Floats
 from mahrl.errors import SettingError
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution, Convolutional
+from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import NetworkSettings
 from mahrl.schema import Count, expecting, key
 from mahrl.spec import Spec
@@ -87,6 +88,8 @@ class InputSettings(NetworkSettings):
 
     def observer(self, spec: Spec, inputs: int, outputs: int) -> Network:
         """A network whose inputs start with an agent's observation."""
+        if isinstance(self.network, MapArchitecture):
+            return self.network.observer(spec, inputs, outputs)
         given, picture, layers = self.convolutions, spec.picture, list[Convolution]()
         if not given:
             return self.build(inputs, outputs)
@@ -103,6 +106,15 @@ class InputSettings(NetworkSettings):
         extra = inputs - spec.observation_size
         return Convolutional(tuple(layers), self.build(picture.size + extra, outputs), extra)
 
-    def check_fit(self, spec: Spec) -> None:
-        super().check_fit(spec)
-        self.observer(spec, self.inputs(spec).size, 1)
+    @property
+    def convolves(self) -> bool:
+        return bool(self.convolutions) or isinstance(self.network, MapArchitecture)
+
+    def check_network(self, spec: Spec) -> None:
+        if isinstance(self.network, MapArchitecture):
+            reason = f"has no use with a {self.network.id} network, which reads the map as it is"
+            unused = *self.network.IDLES, "normalise_observations", "time_feature"
+            self.refuse_unused(unused, reason)
+        else:
+            super().check_network(spec)
+        self.observer(spec, self.inputs(spec).size, max(spec.options, 1))

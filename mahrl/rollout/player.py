@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ class Player:
     def _parts(self, place: World | int, world: World) -> tuple[Policy, Domain]:
         make_policy, spec, worlds = self._recipe
         if place not in self._built:
-            self._built[place] = make_policy(spec), worlds[world].build()
+            domain = worlds[world].build()
+            # A test's map may be of another size, but a policy keeps its sense of time.
+            self._built[place] = make_policy(replace(domain.spec, steps=spec.steps)), domain
         return self._built[place]
 
     def warm_up(self) -> None:

@@ -124,7 +124,7 @@ def _checked(
     for world, keys in worlds.items():
         where = f"{name}: worlds.{world}"
         changed = resolve([Layer.of(name, for_eval(config)), Layer.of(where, keys)], training=False)
-        if reason := changed.spec.mismatch(config.spec, any_numbers=True):
+        if reason := config.method.misfit(changed.spec, config.spec, any_numbers=True):
             raise InputError(f"{where}: the team could not act in this world: {reason}")
     return config
 

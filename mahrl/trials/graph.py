@@ -64,8 +64,7 @@ class Graph:
         self, network: Network, weights: Floats, inputs: "Value", memory: Any
     ) -> tuple["Value", "Value"]:
         """Each agent's own network: `weights` [agents, size] on [batch, agents, *]."""
-        owned = zip(network.parts, network.split(weights), strict=True)
-        return network([partial(self.dense, *each) for each in owned], inputs, memory, self)
+        return network(network.bind(self.dense, network.split(weights)), inputs, memory, self)
 
     def dense(self, network: Dense, weights: Floats, inputs: "Value") -> "Value":
         """`weights` [..., size] broadcasts against `inputs` [batch, ..., *]."""
@@ -88,8 +87,10 @@ class Graph:
             inputs = self.op("Transpose", inputs, perm=[0, 1, 3, 2])
         filters = layer.patch.planes(matrix[:, :-1].swapaxes(1, 2).reshape(-1, layer.widths[0]))
         operands = self.op("Reshape", inputs, [0, -1, *sides]), filters, matrix[:, -1].ravel()
-        maps = self.op("Conv", *operands, strides=[layer.stride] * 2, group=agents)
-        maps = self.op("Reshape", self.op("Relu", maps), [0, agents, layer.widths[1], -1])
+        steps = {"strides": [layer.stride] * 2, "pads": [layer.padding] * 4}
+        maps = self.op("Conv", *operands, **steps, group=agents)
+        maps = self.op("Relu", maps) if layer.rectified else maps
+        maps = self.op("Reshape", maps, [0, agents, layer.widths[1], -1])
         return self.op("Reshape", self.op("Transpose", maps, perm=[0, 1, 3, 2]), [0, 0, -1])
 
     def model(self, notes: dict[str, str]) -> onnx.ModelProto:

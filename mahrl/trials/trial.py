@@ -53,7 +53,7 @@ class Trial:
             owners[_agents(spec, name, "teammates", [])] = len(teams)
             teams.append(Team.read(Run.existing(other), **allowed))
         for each, whose in zip(teams, ["the team", *(teammates or {}).values()], strict=True):
-            if reason := spec.mismatch(each.spec, any_numbers=True):
+            if reason := each.method.misfit(spec, each.spec, any_numbers=True):
                 raise InputError(f"domain: {whose} could not act in this world: {reason}")
 
         options = list(
