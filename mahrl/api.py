@@ -131,7 +131,7 @@ def evaluate(
         from mahrl.trials.trace import trace_rows
 
         files.write_csv(file, trace_rows(config.worlds["test"], config.spec, result.transitions))
-    return scores.report(result)
+    return scores.report(result) | scores.by_column(trial.columns())
 
 
 def render(

@@ -64,6 +64,11 @@ class Settings(BaseModel):
     def check_fit(self, spec: "Spec") -> None:
         """Raise SettingError for a key of this section that does not suit the domain."""
 
+    @classmethod
+    def lacking(cls, name: str) -> str | None:
+        """Why it has no such key, though others of its kind have."""
+        return None
+
     def refuse_unused(self, names: Iterable[str], reason: str) -> None:
         """Raise SettingError for the first of these keys that differs from its default."""
         blank = type(self).model_construct()

@@ -35,10 +35,23 @@ def report(result: Result) -> dict[str, Any]:
     return {"episodes": len(result.lengths), "return": None, "success": None} | means(result)
 
 
+def by_column(columns: dict[str, Result]) -> Metrics:
+    """The means of each column of a fractal network, such as "column_0/return"."""
+    return {k: v for name, each in columns.items() for k, v in tagged(name, means(each)).items()}
+
+
 def tagged(prefix: str, metrics: Metrics) -> Metrics:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
 
 
 def describe(scores: dict[str, Any]) -> str:
-    success = "" if scores["success"] is None else f", success {scores['success']:.3f}"
-    return f"return {scores['return']:.3f}{success} over {scores['episodes']:,} held-out episodes"
+    def figures(of: str) -> str:
+        success = scores.get(f"{of}success")
+        return f"return {scores[f'{of}return']:.3f}" + f", success {success or 0:.3f}" * (
+            success is not None
+        )
+
+    lines = [f"{figures('')} over {scores['episodes']:,} held-out episodes"]
+    while f"{(column := f'column_{len(lines) - 1}')}/return" in scores:
+        lines.append(f"  {column} alone: {figures(f'{column}/')}")
+    return "\n".join(lines)

@@ -1,7 +1,7 @@
 """Gymnasium's spaces as plain data, so that a stored team needs no environment to use them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -41,6 +41,8 @@ class Space:
     starts: tuple[int, ...] = ()
     keys: tuple[str | int, ...] = ()  # of a Dict or Tuple
     parts: tuple["Space", ...] = ()
+    # An outside env's `low` and `high` for observations, which need not agree for spaces to.
+    limits: tuple[tuple[float, ...], ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         inside = {"Discrete": self.sizes[:1], "MultiDiscrete": self.sizes}.get(
@@ -54,6 +56,14 @@ class Space:
         if self.kind in ("Dict", "Tuple"):
             return sum(part.width for part in self.parts)
         return math.prod(self.shape) if self.kind in ("Box", "MultiBinary") else sum(self.sizes)
+
+    @cached_property
+    def extent(self) -> Doubles:
+        """[2, width] The lowest and highest values of that form."""
+        if self.parts:
+            return np.concatenate([part.extent for part in self.parts], axis=1)
+        ends = (self.limits or (self.low, self.high)) if self.kind == "Box" else (0, 1)
+        return np.array([np.broadcast_to(each, self.width) for each in ends], float)
 
     @cached_property
     def _plain(self) -> tuple[int, ...] | None:

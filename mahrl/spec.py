@@ -134,7 +134,9 @@ class Spec:
             raise SettingError(key, "this domain's observations are not channels of readings")
         return self.has_readings if given is None else given
 
-    def mismatch(self, trained: "Spec", any_numbers: bool = False, any_size: bool = False) -> str | None:
+    def mismatch(
+        self, trained: "Spec", any_numbers: bool = False, any_size: bool = False
+    ) -> str | None:
         """Why networks trained under the other spec cannot act under this one, if they cannot.
 
         With `any_numbers`, only the types of the agents must be the same. With `any_size`, maps

@@ -73,7 +73,9 @@ def _describe(space: Any, is_action: bool) -> Space:
         low, high = (
             tuple(bound.astype(float).ravel().tolist()) for bound in (space.low, space.high)
         )
-        return replace(box, low=low, high=high) if is_action else box
+        if is_action:
+            return replace(box, low=low, high=high)
+        return replace(box, limits=tuple(e[:1] if len(set(e)) == 1 else e for e in (low, high)))
     if isinstance(space, spaces.Discrete):
         return Space("Discrete", (), dtype, sizes=(int(space.n),), starts=(int(space.start),))
     if isinstance(space, spaces.MultiDiscrete):

@@ -159,6 +159,8 @@ class Merged:
             if key.lower() not in shape.model_fields and shape.model_config.get("extra") == "allow":
                 return key
             if key.lower() not in shape.model_fields:
+                if reason := shape.lacking(key.lower()):
+                    raise self._refuse([*at, key], reason)
                 raise self._refuse([*at, *keys], f"unknown key; {self._hint(shape, at, key)}")
             return key.lower()
         if key in node or len(keys) == 1 or isinstance(shape, Free):

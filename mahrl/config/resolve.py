@@ -1,6 +1,7 @@
 """From layers to a checked config."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import ValidationError
@@ -42,24 +43,33 @@ def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
 
 def _check_fit(config: Config, training: bool) -> None:
     spec, method = config.spec, config.method
-    if objection := method.objection(spec):
-        others = ", ".join(registry.methods_for(spec))
-        raise SettingError(
-            "method.id", f"{method.id} {objection}. Methods that can run here: {others}"
-        )
-    for where, section in reversed(list(method.walk("method") if training else ())):
-        try:
-            section.check_fit(spec)
-        except SettingError as problem:
-            raise SettingError(f"{where}.{problem.key}".rstrip("."), problem.reason) from None
+    with _under("method"):
+        divided = method.divided(spec) if training else []
+    for keys, own in divided:
+        whose = "" if own is spec else f" (for {', '.join(dict.fromkeys(own.kinds))})"
+        if objection := keys.objection(own):
+            others = ", ".join(registry.methods_for(own))
+            reason = f"{method.id} {objection}. Methods that can run here: {others}"
+            raise SettingError("method.id", reason)
+        for where, section in reversed(list(keys.walk("method"))):
+            with _under(where, whose):
+                section.check_fit(own)
     if training:
         method.check_domain(config.worlds["train"])
+    with _under("test"):
+        misfit = method.misfit(config.worlds["test"].spec(), spec)
+    if misfit:
+        raise SettingError("test.domain", f"the team could not act in this world: {misfit}")
+
+
+@contextmanager
+def _under(section: str, remark: str = "") -> Iterator[None]:
     try:
-        reason = method.misfit(config.worlds["test"].spec(), spec)
+        yield
     except SettingError as problem:
-        raise SettingError(f"test.{problem.key}", problem.reason) from None
-    if reason:
-        raise SettingError("test.domain", f"the team could not act in this world: {reason}")
+        raise SettingError(
+            f"{section}.{problem.key}".rstrip("."), problem.reason + remark
+        ) from None
 
 
 def resolve_domain(layers: Sequence[Layer]) -> DomainSettings:

@@ -16,14 +16,12 @@ from mahrl.learners.learner import Stack
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.networks.autograd import (
     advance,
-    bound,
-    encode,
     forward,
     is_compiled,
     pullback,
     pullback_in_torch,
+    unrolled,
 )
-from mahrl.networks.base import Network
 from mahrl.spec import Spec
 
 LEAST_LEAK = 0.005
@@ -82,9 +80,12 @@ class ActorCritic(Stack):
         actor, critic, log_std = weights.split_with_sizes(self._sizes, dim=1)
         memories = [steps.memory]
         if self.actor.memory_size:
+            first = steps.memory.chunk(length, dim=1)[0]
 
             def run(leaf: Tensor) -> Tensor:
-                outputs, memories[0] = unrolled(self.actor, leaf, steps, length)
+                outputs, memories[0] = unrolled(
+                    self.actor, leaf, steps.inputs, steps.starts, steps.acted, first
+                )
                 return outputs
 
             outputs, pull_actor = pullback_in_torch(run, actor)
@@ -135,24 +136,6 @@ class ActorCritic(Stack):
         return advance(self.actor, actor, inputs, memory)[0][..., -1:]
 
 
-def unrolled(network: Network, weights: Tensor, steps: Steps, length: int) -> tuple[Tensor, Tensor]:
-    """The outputs and memory after each step, from the memory that the policy first had."""
-    memory, outputs, memories = steps.memory.chunk(length, dim=1)[0], [], []
-    parts, columns = (
-        bound(network, weights),
-        (encode(network, weights, steps.inputs), steps.starts, steps.acted),
-    )
-    for encoded, starts, acted in zip(
-        *(each.chunk(length, dim=1) for each in columns), strict=True
-    ):
-        memory = memory.masked_fill(starts, 0)
-        given, following = network.recur(parts, encoded, memory, torch)
-        memory = torch.where(acted, following, memory)
-        outputs.append(given)
-        memories.append(memory)
-    return torch.cat(outputs, dim=1), torch.cat(memories, dim=1)
-
-
 class Evaluation(NamedTuple):
     """An actor-critic's view of some steps. Its figures are [learners, rows, 1]."""
 
@@ -179,5 +162,3 @@ class Evaluation(NamedTuple):
             on_outputs.append(self.softmaxes.slopes(on_log, on_entropy))
         parts = self.pull(joined(on_outputs), on_values) + on_log_std
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-
-

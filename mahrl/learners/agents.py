@@ -12,6 +12,7 @@ from mahrl.learners.scaling import Moments, ObservationScaler, RewardScaler
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.optimizer import Optimizer
 from mahrl.policies.inputs import standardised
+from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec
 
 
@@ -19,7 +20,7 @@ class AgentLearners(Optimizer):
     """Provides "members" [1, groups, size]: a learner for each agent, or for each type."""
 
     stack: Stack
-    bonuses: Callable[[Table], Array] | None = None  # further rewards for a segment's streams
+    replay: StreamReplay | None = None
 
     def __init__(
         self,
@@ -34,6 +35,7 @@ class AgentLearners(Optimizer):
             RewardScaler(len(self.groups), settings.gamma) if settings.normalise_rewards else None
         )
         self._figures: list[Metrics] = []
+        self.bonuses: list[Callable[[Table], Array]] = []  # further rewards for a segment's streams
         self._rewarding, self.central = settings, settings.central
         self._dense = {spec.skill_names.index(k): v for k, v in settings.dense_rewards.items()}
         self._states = Moments(1, spec.state_size if self.central == "state" else 0)
@@ -56,8 +58,10 @@ class AgentLearners(Optimizer):
         """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""
         self.measure_states(result.transitions)
         streams = self.groups.streams(self.paid(result.transitions), self._envs)
-        if self.bonuses:
-            streams["rewards"] += self.bonuses(streams)
+        if self._rewarding.forward_model:
+            streams["domain_rewards"] = self.groups.stack(result.transitions["rewards"], self._envs)
+        for bonuses in self.bonuses:
+            streams["rewards"] += bonuses(streams)
         if self._reward_scaler:
             self._reward_scaler.add(streams)
         return streams
@@ -89,9 +93,12 @@ class AgentLearners(Optimizer):
         return self._reward_scaler.scales() if self._reward_scaler else np.ones(1, np.float32)
 
     def metrics(self) -> Metrics:
+        return self.by_group(self._figures)
+
+    def by_group(self, each: list[Metrics], prefix: str = "") -> Metrics:
         return {
-            f"{figure}/{name}": value
-            for name, figures in zip(self.groups.names, self._figures, strict=False)
+            f"{prefix}{figure}/{name}": value
+            for name, figures in zip(self.groups.names, each, strict=False)
             for figure, value in figures.items()
         }
 

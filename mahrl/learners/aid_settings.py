@@ -2,38 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from mahrl.errors import SettingError, suggest
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.networks.base import Network
-from mahrl.optimizer import Archive
-from mahrl.schema import Amount, Count, Positive, Settings, Share, Switch, Whole, expecting, key
+from mahrl.schema import Amount, Count, Positive, Settings, Share, Switch, key
 from mahrl.spec import Spec
-
-SCRIPT, SCRIPT_EPISODES = "script", 20
-
-Episodes = Annotated[
-    Count | Annotated[tuple[Whole, ...], Field(min_length=1)] | None,
-    expecting("a number of episodes, or a list of their numbers"),
-]
-
-
-class Demonstrations(Settings):
-    source: str = key(..., "A folder from `mahrl demos record`, or `script` for the domain's own.")
-    episodes: Episodes = key(
-        None, "The first so many, or a list of numbers. Null is all, or for `script`, 20."
-    )
-
-    def check_fit(self, spec: Spec) -> None:
-        if self.source.lower() == SCRIPT and not spec.has_script:
-            raise SettingError(
-                "source", "the domain has no script; name a folder of demonstrations"
-            )
-
-    def consult(self, archive: Archive) -> None:
-        if self.source.lower() != SCRIPT:
-            archive.demonstrations(self.source, self.episodes)
 
 
 class Pretraining(Settings):
@@ -107,7 +82,8 @@ class Refresh(Settings):
 
 
 class AidSettings(ActorCriticSettings):
-    demonstrations: Demonstrations | None = key(None, "For `pretraining` and `demo_actors`.")
+    READ_DEMONSTRATIONS = ("pretraining", "demo_actors", "distance_reward")
+
     pretraining: Annotated[Pretraining | None, Switch] = key(
         None, "Fit a teacher to the demonstrations as the run begins."
     )
@@ -139,13 +115,6 @@ class AidSettings(ActorCriticSettings):
         if giver and not users:
             raise SettingError(
                 giver, "nothing uses it; set transfer, advice, shaping or refresh.by"
-            )
-        readers = [name for name in ("pretraining", "demo_actors") if getattr(self, name)]
-        if readers and not self.demonstrations:
-            raise SettingError(readers[0], "needs method.demonstrations")
-        if self.demonstrations and not readers:
-            raise SettingError(
-                "demonstrations", "nothing uses them; set pretraining or demo_actors"
             )
         if self.refresh and not self.self_imitation:
             raise SettingError("refresh", "needs method.self_imitation, whose buffer it draws on")

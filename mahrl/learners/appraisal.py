@@ -14,8 +14,8 @@ from mahrl.jobs import Table
 from mahrl.learners import losses
 from mahrl.learners.actor_critic import ActorCritic, Evaluation, Steps
 from mahrl.learners.agents import AgentLearners, joined
-from mahrl.learners.aid_settings import Demonstrations
 from mahrl.learners.distribution import forbidding
+from mahrl.learners.reward_settings import Demonstrations
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.optimizer import Archive

@@ -6,10 +6,11 @@ import torch
 from mahrl.arrays import Array, Doubles, Metrics, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
-from mahrl.learners.aid_settings import Demonstrations, Pretraining
+from mahrl.learners.aid_settings import Pretraining
 from mahrl.learners.appraisal import ActorCritics, shares_of
 from mahrl.learners.descent import Adam
 from mahrl.learners.distribution import Sigmoids
+from mahrl.learners.reward_settings import Demonstrations
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.optimizer import Archive

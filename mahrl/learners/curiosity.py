@@ -2,33 +2,28 @@
 
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Array, Metrics, Parameters, State
-from mahrl.jobs import Result, Table
+from mahrl.arrays import Array
+from mahrl.jobs import Table
 from mahrl.learners.agents import AgentLearners
-from mahrl.learners.descent import Adam
-from mahrl.learners.learner import Stack
-from mahrl.learners.settings import AgentLearnerSettings, Curiosity
+from mahrl.learners.reward_settings import Curiosity
+from mahrl.learners.settings import AgentLearnerSettings
+from mahrl.learners.side_learner import SideLearner
 from mahrl.networks.autograd import forward
-from mahrl.optimizer import Optimizer
+from mahrl.policies.inputs import encoded_actions
 
 
-class Curious(Optimizer):
+class Curious(SideLearner):
     """A model for each of a learner's groups. The learner calls `bonuses` on each segment."""
 
     def __init__(
         self, learner: AgentLearners, method: AgentLearnerSettings, settings: Curiosity
     ) -> None:
-        self._learner, self._settings, self._figures = learner, settings, Metrics()
-        context, self._networks = learner.context, method.curiosity_networks(learner.spec)
-        drawn = [each.draw(len(learner.groups), context.rng) for each in self._networks]
-        self._stack = Stack(context)
-        self._weights = self._stack.own("weights", np.concatenate(drawn, axis=1))
-        self._descent = self._stack.descents["weights"] = Adam(self._weights)
-        learner.bonuses = self.bonuses
+        super().__init__(method.curiosity_networks(learner.spec), learner.groups, learner.context)
+        self._learner, self._settings = learner, settings
+        learner.bonuses.append(self.bonuses)
 
     def bonuses(self, streams: Table) -> Array:
         """[groups, steps, streams] By the model as it stands, which then learns from them."""
@@ -37,7 +32,7 @@ class Curious(Optimizer):
         arrays = (
             learner.inputs(streams["observations"], after - 1),
             learner.inputs(streams["next_observations"], after),
-            self._encoded(streams["actions"]),
+            encoded_actions(learner.spec, streams["actions"]),
             streams["acted"][..., None],
         )
         device = learner.context.device
@@ -47,27 +42,14 @@ class Curious(Optimizer):
             order = torch.from_numpy(learner.context.rng.permutation(shape[1] * shape[2]))
             for rows in order.to(device).tensor_split(-(-len(order) // settings.batch)):
                 self._learn(*(each[:, rows] for each in columns))
-        acted, names = columns[3], learner.groups.names
+        acted = columns[3]
         totals = (torch.cat([inverse, surprise], dim=2) * acted).sum(dim=1)
-        means = (totals / acted.sum(dim=1).clamp(min=1)).tolist()
-        self._stack.check(
-            names, [sum(row) for row in means], "the curiosity of", "method.curiosity"
-        )
-        self._figures = {
-            f"curiosity_{figure}/{name}": value
-            for name, row in zip(names, means, strict=True)
-            for figure, value in zip(("inverse_loss", "forward_loss"), row, strict=True)
-        }
+        means = totals / acted.sum(dim=1).clamp(min=1)
+        losses = means.sum(dim=1).tolist()
+        self._stack.check(self._groups.names, losses, "the curiosity of", "method.curiosity")
+        self._figures = self._by_group("curiosity_inverse_loss", means[:, 0].tolist())
+        self._figures |= self._by_group("curiosity_forward_loss", means[:, 1].tolist())
         return (settings.weight * surprise * acted).numpy(force=True).reshape(shape)
-
-    def _encoded(self, actions: Array) -> Array:
-        """Continuous values as the domain takes them, then each choice one-hot."""
-        spec = self._learner.spec
-        values, taken = actions[..., : spec.continuous], actions[..., spec.continuous :]
-        marks = [
-            taken[..., i, None] == np.arange(c.stop - c.start) for i, c in enumerate(spec.choices)
-        ]
-        return np.concatenate([values.clip(-1, 1) if spec.bounded else values, *marks], axis=-1)
 
     def _errors(
         self, weights: Tensor, before: Tensor, after: Tensor, actions: Tensor
@@ -76,9 +58,8 @@ class Curious(Optimizer):
 
         Only the first trains the encoding, which the second could otherwise make constant.
         """
-        spec, sizes = self._learner.spec, [each.size for each in self._networks]
-        owned = zip(self._networks, weights.split_with_sizes(sizes, dim=1), strict=True)
-        encoder, inverse, ahead = (partial(forward, each, own.contiguous()) for each, own in owned)
+        spec = self._learner.spec
+        encoder, inverse, ahead = (partial(forward, *each) for each in self._owned(weights))
         here, there = encoder(torch.cat([before, after], dim=1)).chunk(2, dim=1)
         guess = inverse(torch.cat([here, there], dim=2))
         split = spec.continuous
@@ -96,24 +77,3 @@ class Curious(Optimizer):
         self._descent.step(
             torch.autograd.grad(total, leaf)[0], self._learner.context.now(settings.rate)
         )
-
-    def tell(self, result: Result) -> None:
-        """It has already heard, through `bonuses`."""
-
-    def champion(self) -> Parameters:
-        return {}
-
-    def metrics(self) -> Metrics:
-        return self._figures
-
-    def learned(self) -> Parameters:
-        return self._stack.learned()
-
-    def set_learned(self, learned: Parameters) -> None:
-        self._stack.set_learned(learned)
-
-    def state(self) -> State:
-        return self._stack.state()
-
-    def load(self, state: State) -> None:
-        self._stack.load(state)

@@ -23,7 +23,8 @@ class DDPG(Learner):
         self._settings, self._learner_of = settings, list(task.learner_of)
         self._actions = actions = Actions(task.continuous, task.choices, context.device)
         seen = task.inputs + task.central + len(task.learner_of) * actions.width
-        self._actor = task.build(task.inputs, actions.width)
+        self._actor = task.build(task.inputs, task.goals or actions.width)
+        self._through, self.normals = task.through, task.continuous
         self._critic = task.build(seen + actions.width, self.critic_outputs)
         self._actors = self._trained("actors", self._actor, task.learners)
         self._critics = self._trained("critics", self._critic, self.critics_each * task.learners)
@@ -39,7 +40,8 @@ class DDPG(Learner):
         settings, now, actions = self._settings, self._context.now, self._actions
         seen, next_seen = self._seen(batch)
         drive = forward(self._actor, self._target_actors, batch.next_observations)
-        next_action = self._next_action(drive, batch.next_mask, batch.normal)
+        next_action = self._through(batch.next_observations, actions.greedy(drive, batch.next_mask))
+        next_action = self._blurred(next_action, batch.normal)
         following = critique(self._critic, self._target_critics, next_seen, next_action)
         taken = actions.encoded(batch.actions)
         outputs, pull = critique_to_learn(self._critic, self._critics, seen, taken)
@@ -47,17 +49,20 @@ class DDPG(Learner):
         self.descents["critics"].step(pull(slope * batch.weights), now(settings.critic_rate))
 
         if self.descents["critics"].steps % self.actor_every == 0:
-            actors = self._actors.detach().requires_grad_()
-            drive = forward(self._actor, actors, batch.observations)
-            first_critics, action = self._critics[: len(actors)], actions.greedy(drive, batch.mask)
-            value = self._value(critique(self._critic, first_critics, seen, action))
-            loss = losses.actor_loss(value, drive, settings.saturation_penalty)
-            self.descents["actors"].step(
-                torch.autograd.grad(loss, actors)[0], now(settings.actor_rate)
-            )
-            self._target_actors.lerp_(self._actors, settings.tau)
+            if self.actors_learn:
+                self._improve(batch, seen)
             self._target_critics.lerp_(self._critics, settings.tau)
         return report
+
+    def _improve(self, batch: Batch, seen: Tensor) -> None:
+        settings, actors = self._settings, self._actors.detach().requires_grad_()
+        drive = forward(self._actor, actors, batch.observations)
+        action = self._through(batch.observations, self._actions.greedy(drive, batch.mask))
+        value = self._value(critique(self._critic, self._critics[: len(actors)], seen, action))
+        loss = losses.actor_loss(value, drive, settings.saturation_penalty)
+        rate = self._context.now(settings.actor_rate)
+        self.descents["actors"].step(torch.autograd.grad(loss, actors)[0], rate)
+        self._target_actors.lerp_(self._actors, settings.tau)
 
     def _seen(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """All that critics read besides their own agent's action, before and after the step."""
@@ -67,14 +72,15 @@ class DDPG(Learner):
         drive = forward(self._actor, self._target_actors[self._learner_of], by_agent)
         drive = drive.transpose(0, 1).unflatten(0, team.others.shape[:2])
         taken = self._actions.encoded(team.actions) * team.others
-        expected = self._next_action(drive, team.next_mask, team.normal) * team.next_others
+        expected = self._actions.greedy(drive, team.next_mask)
+        expected = self._blurred(expected, team.normal) * team.next_others
         return (
             torch.cat([batch.observations, team.seen, taken.flatten(2)], dim=2),
             torch.cat([batch.next_observations, team.next_seen, expected.flatten(2)], dim=2),
         )
 
-    def _next_action(self, drive: Tensor, mask: Tensor, normal: Tensor) -> Tensor:
-        return self._actions.greedy(drive, mask)
+    def _blurred(self, action: Tensor, normal: Tensor) -> Tensor:
+        return action
 
     def _judge(self, outputs: Tensor, following: Tensor, batch: Batch) -> tuple[Report, Tensor]:
         """The report, and the slope of each row's loss against the critics' outputs."""
@@ -95,11 +101,11 @@ class TD3(DDPG):
         self.actor_every = settings.actor_every
         self._smoothing = settings.target_noise, settings.target_noise_clip
 
-    def _next_action(self, drive: Tensor, mask: Tensor, normal: Tensor) -> Tensor:
-        action, split = super()._next_action(drive, mask, normal), self._actions.continuous
+    def _blurred(self, action: Tensor, normal: Tensor) -> Tensor:
         if not self._actions.options:
-            return losses.smoothed_action(action, normal[..., :split], *self._smoothing)
-        values = losses.smoothed_action(action[..., :split], normal[..., :split], *self._smoothing)
+            return losses.smoothed_action(action, normal, *self._smoothing)
+        split = self._actions.continuous
+        values = losses.smoothed_action(action[..., :split], normal, *self._smoothing)
         return torch.cat([values, action[..., split:]], dim=-1)
 
 

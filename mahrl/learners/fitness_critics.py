@@ -3,41 +3,37 @@
 import numpy as np
 import torch
 
-from mahrl.arrays import Doubles, Floats, Metrics, Parameters, State
+from mahrl.arrays import Doubles, Floats, State
 from mahrl.context import Context
+from mahrl.groups import Groups
 from mahrl.jobs import Result
-from mahrl.learners.actions import Actions
-from mahrl.learners.descent import Adam
-from mahrl.learners.learner import Stack
 from mahrl.learners.scaling import Moments
 from mahrl.learners.settings import FitnessCriticSettings
+from mahrl.learners.side_learner import SideLearner
 from mahrl.networks.autograd import forward, pullback
 from mahrl.networks.dense import Dense
-from mahrl.optimizer import Optimizer
+from mahrl.policies.inputs import encoded_actions
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
 
 ROWS_JUDGED_AT_ONCE = 2048
 
 
-class FitnessCritics(Stack, Optimizer):
+class FitnessCritics(SideLearner):
     """One for each agent. They learn standardised returns, and provide no parameters."""
 
     def __init__(self, settings: FitnessCriticSettings, spec: Spec, context: Context) -> None:
-        super().__init__(context)
-        self._settings, self._names = settings, list(spec.agents)
-        self._actions = Actions(spec.continuous, spec.choices, "cpu")
-        self._network = Dense((spec.observation_size + self._actions.width, *settings.hidden, 1))
-        self._weights = self.own("critics", self._network.draw(len(spec.agents), context.rng))
-        self.descents["critics"] = Adam(self._weights)
+        self._settings, self._spec = settings, spec
+        inputs = spec.observation_size + spec.continuous + spec.options
+        self._network = Dense((inputs, *settings.hidden, 1))
+        super().__init__([self._network], Groups(spec.agents), context)
         self._replay, self._returns = Ring(settings.buffer), Moments(1, 1)
-        self._losses: list[float] = []
 
     def assign(self, result: Result) -> Doubles:
         """[episodes, agents] Learn from these episodes, then judge them."""
         steps, scored = result.transitions, result.transitions["episode"] < len(result.returns)
         episode, acted = steps["episode"][scored], steps["acted"][scored]
-        actions = self._actions.encoded(torch.from_numpy(steps["actions"][scored])).numpy()
+        actions = encoded_actions(self._spec, steps["actions"][scored])
         inputs = np.concatenate([steps["observations"][scored], actions], axis=2)
         self._returns.add(result.returns[None, :, None], np.ones((1, len(result.returns)), bool))
         _, mean, variance = self._returns.array.ravel().tolist()
@@ -70,9 +66,10 @@ class FitnessCritics(Stack, Optimizer):
             values, pull = pullback(self._network, self._weights, inputs)
             errors = (values - wanted) * acted
             gradient = pull(errors * (2 / settings.batch))
-            self.descents["critics"].step(gradient, context.now(settings.rate))
-        self._losses = errors.square().mean(dim=(1, 2)).tolist()
-        self.check(self._names, self._losses, "the fitness critic of", "method.credit")
+            self._descent.step(gradient, context.now(settings.rate))
+        losses = errors.square().mean(dim=(1, 2)).tolist()
+        self._stack.check(self._groups.names, losses, "the fitness critic of", "method.credit")
+        self._figures = self._by_group("fitness_critic_loss", losses)
 
     def _values(self, inputs: Floats) -> Floats:
         """[frames, agents] from [frames, agents, *]."""
@@ -82,16 +79,6 @@ class FitnessCritics(Stack, Optimizer):
 
     def _by_agent(self, column: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(column).to(self._context.device, torch.float32).transpose(0, 1)
-
-    def tell(self, result: Result) -> None:
-        """It has already heard, through `assign`."""
-
-    def champion(self) -> Parameters:
-        return {}
-
-    def metrics(self) -> Metrics:
-        pairs = zip(self._names, self._losses, strict=False)
-        return {f"fitness_critic_loss/{name}": loss for name, loss in pairs}
 
     def state(self) -> State:
         return super().state() | {"replay": self._replay.state(), "returns": self._returns.array}

@@ -28,6 +28,8 @@ class Task(NamedTuple):
     choices: tuple[slice, ...] = ()
     central: int = 0  # further inputs of critics, which then also read the teammates' actions
     learner_of: tuple[int, ...] = ()  # each agent, if so
+    goals: int = 0  # if actors give so many, and not actions
+    through: Callable[[Tensor, Tensor], Tensor] = lambda inputs, given: given  # from those, actions
 
 
 class Teammates(NamedTuple):
@@ -54,7 +56,7 @@ class Batch(NamedTuple):
     next_observations: Tensor
     next_mask: Tensor  # the options allowed next
     weights: Tensor  # each row's share of its learner's loss
-    normal: Tensor  # standard normal noise: one set of the continuous actions, or for SAC, two
+    normal: Tensor  # standard normal noise, `Learner.normals` wide
     team: Teammates | None = None
 
 
@@ -117,6 +119,8 @@ class Learner(Stack, ABC):
     """Learns off-policy. The networks that act are `tensors["actors"]`."""
 
     DRAWS = False  # whether it has `pictures`
+    actors_learn = True
+    normals = 0  # the random values that it needs for each row
 
     @abstractmethod
     def update(self, batch: Batch) -> Report: ...

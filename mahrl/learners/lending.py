@@ -20,14 +20,16 @@ def _check(settings: AidSettings, spec: Spec, lent: Lent) -> None:
     theirs = lent.method
     if not isinstance(theirs, ActorCriticSettings):
         raise InputError("should be a run of clone, a2c, a3c, acktr, ppo or mappo")
-    for name in ("normalise_observations", "time_feature"):
+    if getattr(theirs, "agents", None):
+        raise InputError("its agents have keys of their own, and a teacher has one network")
+    for name in ("normalise_observations", "time_feature", "bounds"):
         if getattr(theirs, name) != getattr(settings, name):
             raise InputError(f"it has {name}: {getattr(theirs, name)}; give this run the same")
     groups, own_groups = theirs.groups(lent.spec).names, settings.groups(spec).names
     if len(groups) > 1 and groups != own_groups:
         raise InputError(f"it has networks for {groups}, not {own_groups}")
     sizes = lent.spec.observation_size, spec.observation_size
-    if settings.normalise_observations and sizes[0] != sizes[1]:
+    if settings.scaler(spec) and sizes[0] != sizes[1]:
         raise InputError(f"it normalises {sizes[0]} observed values, not {sizes[1]}")
 
     actor, own = theirs.networks(lent.spec)[0], settings.networks(spec)[0]

@@ -67,6 +67,12 @@ def projected_target(
     return target.scatter_add_(-1, index + 1, upper_part)
 
 
+def contrastive(one: Tensor, other: Tensor, alike: bool) -> Tensor:
+    """[..., 1] For embeddings [..., *] a distance d apart: d if `alike`, else max(1 - d, 0)."""
+    distance: Tensor = torch.linalg.vector_norm(one - other, dim=-1, keepdim=True)
+    return distance if alike else (1 - distance).relu()
+
+
 def best_options(scores: Tensor, mask: Tensor, choices: Sequence[slice]) -> Tensor:
     """[..., choices] The place in `scores` [..., options] of each choice's best allowed option."""
     scores = scores.masked_fill(~mask, -math.inf)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from mahrl.arrays import Array, Doubles, Floats, Ints, Metrics, Parameters, State
+from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Metrics, Parameters, State
 from mahrl.context import Context
-from mahrl.jobs import Result
+from mahrl.jobs import Result, Table
 from mahrl.learners.agents import AgentLearners, joined
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
 from mahrl.learners.scaling import ObservationScaler
@@ -21,6 +21,7 @@ PRIORITY_FLOOR = 1e-5
 
 class OffPolicyLearners(AgentLearners):
     stack: Learner
+    replay: StreamReplay
 
     def __init__(
         self,
@@ -53,18 +54,32 @@ class OffPolicyLearners(AgentLearners):
         return self.champion() | self.stack.exploration() | warming_up
 
     def tell(self, result: Result) -> None:
-        self.replay.add(self._planes.packed(self.streams(result)))
+        streams = self.streams(result)
+        self.replay.add(self._planes.packed(streams), self._decided(streams))
         self._frames += result.frames
+
+    def _decided(self, streams: Table) -> Flags:
+        """The rows to learn from."""
+        return streams["acted"]
 
     def update(self) -> None:
         settings, self._figures = self._settings, []
-        due = int(settings.updates_per_frame * max(self._frames - settings.warmup, 0))
+        if self._frames < settings.warmup:
+            return
+        self.stack.actors_learn = False
+        self._learn_until(settings.critic_pretraining)
+        self.stack.actors_learn = True
+        later = int(settings.updates_per_frame * (self._frames - settings.warmup))
+        self._learn_until(settings.critic_pretraining + later)
+
+    def _learn_until(self, due: int) -> None:
+        settings = self._settings
         prioritised, report = settings.replay == "prioritised", None
         rows_each = (
             len(self.groups) * settings.batch * (len(self.spec.agents) if self.central else 1)
         )
         at_once = 1 if prioritised else max(ROWS_AT_ONCE // rows_each, 1)
-        while count := min(due - self._updates, at_once):
+        while (count := min(due - self._updates, at_once)) > 0:
             rows, weights = self.replay.draw(count * settings.batch, self.context.rng)
             for batch in self._batches(rows, weights, count):
                 report = self.stack.update(batch)
@@ -101,7 +116,7 @@ class OffPolicyLearners(AgentLearners):
             self.inputs(column("next_observations", last), column("next_times", last)),
             column("next_action_mask", last),
             cut(shares)[..., None].astype(np.float32),
-            cut(rng.standard_normal((*rows.shape, 2 * self.spec.continuous), np.float32)),
+            cut(rng.standard_normal((*rows.shape, self.stack.normals), np.float32)),
         )
         device = self.context.device
         batches = unstacked(Batch, tuple(array.swapaxes(0, 1) for array in arrays), device)

@@ -15,13 +15,14 @@ from mahrl.jobs import Result, Table
 from mahrl.learners import losses
 from mahrl.learners.actor_critic import Evaluation, Steps
 from mahrl.learners.appraisal import ActorCritics, View, shares_of
-from mahrl.learners.descent import Descent, RMSprop
+from mahrl.learners.descent import Adam, Descent, RMSprop
 from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.shaping import LookBack
 from mahrl.spec import Spec
 
 LEVEL_FRAMES = 10_000  # about how many the level of the values is averaged over
+PRETRAINING_RATE = 1e-3
 WEIGHTS_AT_ONCE = 2**21  # in the gradients of A3C's actors
 
 
@@ -62,6 +63,7 @@ class A2C(ActorCritics):
         )
         inputs, outputs = self.stack.actor.shapes[:frozen].T
         self._frozen = int((inputs + 1) @ outputs)
+        self._first: list[list[Table]] = []  # the first samples' frames and streams
 
     def _new_descent(self) -> Descent:
         return RMSprop(self.stack.weights, self.settings.gradient_norm)
@@ -83,13 +85,34 @@ class A2C(ActorCritics):
             generations = self.context.clock.generations
             pace = max(1 / (generations + 1), min(result.frames / LEVEL_FRAMES, 0.5))
             advantages, returns = self._targets(view, seen, rewards, pace)
-            self._improve(view, seen, advantages, returns)
+            if not self._warming_up:
+                self._improve(view, seen, advantages, returns)
+            elif self.settings.critic_pretraining:
+                self._first.append([view.frames, view.streams])
             columns = torch.cat([returns - advantages, advantages.square(), seen.entropies], dim=2)
             means = (columns * shares_of(view.steps.acted)).sum(dim=1).tolist()
         self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
         self.stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
 
-    def replay(self, frames: Table) -> None:
+    @property
+    def _warming_up(self) -> bool:
+        return self.context.clock.generations < self.settings.warmup_generations
+
+    def update(self) -> None:
+        """Once the first samples are in, the critics learn from them, a segment at a time."""
+        if self._warming_up or not self._first:
+            return
+        descent, segments, self._first = Adam(self.stack.weights), self._first, []
+        for number in self.context.rng.integers(
+            len(segments), size=self.settings.critic_pretraining
+        ):
+            frames, streams = segments[number]
+            view = self.view(frames, self.settings.steps, streams)
+            seen, shares = self.evaluate(view), shares_of(view.steps.acted)
+            gains = self._targets(view, seen, self.scaled(streams["rewards"]), pace=0)[0]
+            descent.step(seen.gradient(-2 * gains * shares, 0 * gains, None), PRETRAINING_RATE)
+
+    def relive(self, frames: Table) -> None:
         """Learn from someone else's segments, whose rewards are `paid`, as if they were its own."""
         with self.mode():
             view = self.view(frames, self.settings.steps)
@@ -103,7 +126,7 @@ class A2C(ActorCritics):
         return Assessment(seen.values, seen.memory, seen.entropies(), [whole])
 
     def _targets(
-        self, view: View, seen: Assessment, rewards: Array, pace: float
+        self, view: View, seen: Assessment | Evaluation, rewards: Array, pace: float
     ) -> tuple[Tensor, Tensor]:
         """Advantages and returns. Untransformed values are first levelled, `pace` of the way."""
         settings, streams, rows, acted = self.settings, view.streams, self.rows, view.steps.acted
@@ -135,15 +158,19 @@ class A2C(ActorCritics):
                 self.descend(gradient)
 
     def descend(self, gradient: Tensor) -> None:
+        if self._warming_up:  # an aid's gradient
+            return
         if self._frozen:
             gradient[:, : self._frozen] = 0
         self.stack.descents["weights"].step(gradient, self.context.now(self.settings.rate))
 
     def state(self) -> State:
-        return super().state() | ({"potentials": self._shaping.latest} if self._shaping else {})
+        potentials = self._shaping.latest if self._shaping else None
+        return super().state() | {"potentials": potentials, "first": self._first}
 
     def load(self, state: State) -> None:
         super().load(state)
+        self._first = state["first"]
         if self._shaping:
             self._shaping.latest = state["potentials"]
 

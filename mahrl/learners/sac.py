@@ -18,8 +18,13 @@ class SAC(Learner):
     def __init__(self, settings: SACSettings, task: Task, context: Context) -> None:
         super().__init__(context)
         learners, inputs, actions = task.learners, task.inputs, task.continuous
-        self._settings, self._target_entropy = settings, settings.target_entropy * actions
-        self._actor = task.build(inputs, 2 * actions)
+        self._settings, self._through, self.normals = (
+            settings,
+            task.through,
+            2 * (task.goals or actions),
+        )
+        self._target_entropy = settings.target_entropy * (task.goals or actions)
+        self._actor = task.build(inputs, self.normals)
         self._critic = task.build(inputs + actions, 1)
         self._actors = self._trained("actors", self._actor, learners)
         self._critics = self._trained("critics", self._critic, 2 * learners)
@@ -39,6 +44,9 @@ class SAC(Learner):
         q, pull = critique_to_learn(self._critic, self._critics, batch.observations, batch.actions)
         errors = q - losses.clipped_double_q_target(batch.rewards, batch.discounts, soft_q)
         self.descents["critics"].step(pull(2 * errors * batch.weights), now(settings.critic_rate))
+        self._target_critics.lerp_(self._critics, settings.tau)
+        if not self.actors_learn:
+            return Report(q, errors)
 
         actors = self._actors.detach().requires_grad_()
         action, log_density = self._sample(actors, batch.observations, normal)
@@ -48,11 +56,11 @@ class SAC(Learner):
 
         surplus = -log_density.detach().mean(dim=1) - self._target_entropy
         self.descents["log_temperature"].step(surplus, now(settings.temperature_rate))
-        self._target_critics.lerp_(self._critics, settings.tau)
         return Report(q, errors)
 
     def _sample(
         self, actors: Tensor, observations: Tensor, normal: Tensor
     ) -> tuple[Tensor, Tensor]:
         mean, log_std = forward(self._actor, actors, observations).chunk(2, dim=2)
-        return losses.squashed_sample(mean, log_std.clamp(*LOG_STD_RANGE), normal)
+        given, log_density = losses.squashed_sample(mean, log_std.clamp(*LOG_STD_RANGE), normal)
+        return self._through(observations, given), log_density

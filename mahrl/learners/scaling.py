@@ -40,14 +40,43 @@ class Moments:
         self.array[2] = (scaler[1].astype(float) ** -2 - _TINY_VARIANCE).clip(min=0)
 
 
+class Extents(Moments):
+    """The middle and half-width of values, for mean and deviation. It heeds so many `batches`."""
+
+    def __init__(self, groups: int, size: int, batches: int) -> None:
+        super().__init__(groups, size)
+        self._batches = batches
+
+    def fix(self, group: int, limits: Doubles) -> None:
+        """`limits` [2, at most size] are the lows and the highs."""
+        low, high = limits
+        self.array[1:, group, : len(low)] = (low + high) / 2, np.square((high - low) / 2)
+
+    def add(self, values: Array, counted: Flags) -> None:
+        for group, (own, rows) in enumerate(zip(values, counted, strict=True)):
+            count, middle, square = self.array[:, group]
+            if count[0] < self._batches and rows.any():
+                ends = [middle - np.sqrt(square), middle + np.sqrt(square)] if count[0] else []
+                seen = np.vstack([own[rows], *ends])
+                self.fix(group, np.array([seen.min(axis=0), seen.max(axis=0)], float))
+                count += 1
+
+    def scaler(self) -> Floats:
+        """A range of no width is widened to 1 on each side."""
+        _, middle, square = self.array
+        return np.array(
+            [middle, np.where(square > _TINY_VARIANCE**2, square, 1) ** -0.5], np.float32
+        )
+
+
 class ObservationScaler(Optimizer):
     """Provides "scaler" [1, 2, agents, size].
 
     It must be told after any learner that uses it, which then sees what the actors saw.
     """
 
-    def __init__(self, groups: Groups, size: int) -> None:
-        self._groups, self.moments = groups, Moments(len(groups), size)
+    def __init__(self, groups: Groups, size: int, moments: Moments | None = None) -> None:
+        self._groups, self.moments = groups, moments or Moments(len(groups), size)
 
     def champion(self) -> Parameters:
         return {"scaler": self.moments.scaler()[None, :, self._groups.of_agent]}

@@ -1,20 +1,21 @@
 """The keys of the gradient learners."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mahrl.domains.base import DomainSettings
-from mahrl.errors import SettingError, suggest
+from mahrl.errors import SettingError
 from mahrl.groups import Groups
-from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.bounds import Bounds
+from mahrl.learners.model_settings import USUAL_BUFFER, Modelling
+from mahrl.learners.reward_settings import Curiosity, Demonstrations, DistanceReward, RewardSettings
+from mahrl.learners.scaling import Extents, ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
-from mahrl.networks.settings import DenseSettings
+from mahrl.networks.settings import Architecture, DenseSettings, GRUSettings, LSTMSettings
 from mahrl.policies.inputs import InputSettings
 from mahrl.schedule import Chance, Rate, Schedule
 from mahrl.schema import (
-    REPLACED,
     Amount,
     Count,
     Number,
@@ -24,6 +25,7 @@ from mahrl.schema import (
     Switch,
     Whole,
     Widths,
+    changed,
     key,
     section,
 )
@@ -34,28 +36,6 @@ SharedBy = Literal["agent", "type"]
 
 class DiscountSettings(Settings):
     gamma: Share = key(0.99, "The discount.")
-
-
-class RewardSettings(Settings):
-    dense_rewards: Annotated[dict[str, Number], REPLACED] = key(
-        {}, "Skill rewards added to each agent's own, with their weights: `{go_to_A: 0.1}`."
-    )
-    reward_weight: Amount = key(1.0, "The weight of the domain's own reward beside them.")
-    reward_mode: Literal["raw", "sign", "log"] = key(
-        "raw", "What is learned from: r, sign(r), or sign(r) ln(1 + |r|). Scores are always raw."
-    )
-    reward_bonus: Amount = key(0.0, "Then sign(r) times this is added.")
-
-    def paying(self, domain: DomainSettings) -> DomainSettings:
-        """The domain, made to report the skill rewards if they are needed."""
-        return domain.with_skills(None) if self.dense_rewards else domain
-
-    def check_fit(self, spec: Spec) -> None:
-        super().check_fit(spec)
-        for name in self.dense_rewards:
-            if name not in spec.skill_names:
-                hint = suggest(name, spec.skill_names) if spec.skills else "the domain has none"
-                raise SettingError(f"dense_rewards.{name}", f"unknown skill; {hint}")
 
 
 class CentralSettings(Settings):
@@ -69,25 +49,21 @@ class CentralSettings(Settings):
             raise SettingError("critic_reads", "the domain has no state() with a Box state_space")
 
 
-class Curiosity(Settings):
-    weight: Positive = key(
-        0.01, "Eta: the bonus is this times half the forward model's squared error."
-    )
-    features: Count = key(32, "The size of the learned encoding.")
-    hidden: Widths = key((64,), "The hidden layers of the encoder and of both models.")
-    forward_share: Share = key(0.2, "The forward model's share of the loss.")
-    rate: Rate = key(3e-3, "The learning rate (Adam).")
-    batch: Count = key(256, "Rows in an update. Each segment is learned from once.")
-
-
-class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings):
+class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSettings):
     """What every method that trains each agent by gradients has."""
+
+    READ_DEMONSTRATIONS: ClassVar[tuple[str, ...]] = ("distance_reward",)
 
     shared_by: SharedBy = key(
         "agent", "Each agent learns alone, or agents of a type share one learner."
     )
     envs: Count = key(1, "Environments played side by side.")
     steps: Count = key(32, "Steps in each of them in a generation.")
+    warmup: Whole = key(
+        0, "Frames of first samples, before anything learns. Off-policy, their actions are random."
+    )
+    critic_pretraining: Whole = key(0, "Updates of the critics on those, with the actors frozen.")
+    bounds: Bounds = section(Bounds, "The ranges of observations and actions.")
     normalise_rewards: bool = key(
         False, "Divide rewards by the running standard deviation of the discounted return."
     )
@@ -95,15 +71,57 @@ class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings):
         None, "Add a bonus for surprise. With `reward_weight: 0` it is the only reward."
     )
 
+    distance_reward: Annotated[DistanceReward | None, Switch] = key(
+        None, "Add a bonus for nearness to `demonstrations`, by a learned distance."
+    )
+    demonstrations: Demonstrations | None = key(None, "For the parts that learn from them.")
+
+    @model_validator(mode="after")
+    def _demonstrations_are_read(self) -> Self:
+        readers = [name for name in self.READ_DEMONSTRATIONS if getattr(self, name)]
+        if readers and not self.demonstrations:
+            raise SettingError(readers[0], "needs method.demonstrations")
+        if self.demonstrations and not readers:
+            reason = f"nothing uses them; set {' or '.join(self.READ_DEMONSTRATIONS)}"
+            raise SettingError("demonstrations", reason)
+        return self
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        if not self.warmup:
+            self.refuse_unused(["critic_pretraining"], "needs the frames of method.warmup")
+        if self.bounds.observations:
+            self.refuse_unused(["normalise_observations"], "choose it or bounds.observations")
+            if self.bounds.observations == "samples" and not self.warmup:
+                raise SettingError(
+                    "bounds.observations", "samples need the frames of method.warmup"
+                )
+            self.scaler(spec)
+
+    @property
+    def warmup_generations(self) -> int:
+        return -(-self.warmup // (self.envs * self.steps))
+
+    def _encoder(
+        self, spec: Spec, kind: Architecture, hidden: tuple[int, ...], size: int
+    ) -> Network:
+        own = self.model_copy(update={"network": kind, "hidden": hidden})
+        return own.observer(spec, self.inputs(spec).size, size)
+
+    def distance_encoder(self, spec: Spec) -> Network:
+        assert self.distance_reward
+        own = self.distance_reward
+        kind = {"dense": DenseSettings, "gru": GRUSettings, "lstm": LSTMSettings}[own.encoder]
+        return self._encoder(spec, kind(id=own.encoder), own.hidden, own.features)
+
     def curiosity_networks(self, spec: Spec) -> tuple[Network, ...]:
         """The encoder, the inverse model and the forward model; none without curiosity."""
         if not self.curiosity:
             return ()
         hidden, features = self.curiosity.hidden, self.curiosity.features
-        plain = self.model_copy(update={"network": DenseSettings(id="dense"), "hidden": hidden})
         actions = spec.continuous + spec.options
         return (
-            plain.observer(spec, self.inputs(spec).size, features),
+            self._encoder(spec, DenseSettings(id="dense"), hidden, features),
             Dense((2 * features, *hidden, actions)),
             Dense((features + actions, *hidden, features)),
         )
@@ -112,8 +130,15 @@ class AgentLearnerSettings(RewardSettings, InputSettings, DiscountSettings):
         return Groups.sharing(spec, self.shared_by)
 
     def scaler(self, spec: Spec) -> ObservationScaler | None:
-        wanted = self.normalise_observations
-        return ObservationScaler(self.groups(spec), spec.observation_size) if wanted else None
+        groups, size, source = self.groups(spec), spec.observation_size, self.bounds.observations
+        if source is None:
+            return ObservationScaler(groups, size) if self.normalise_observations else None
+        extents = Extents(len(groups), size, self.warmup_generations * (source == "samples"))
+        for group, agent in enumerate(groups.members[:, 0] if source != "samples" else ()):
+            extents.fix(
+                group, self.bounds.observed(spec.agents[agent], spec.observation_spaces[agent])
+            )
+        return ObservationScaler(groups, size, extents)
 
     @property
     def central(self) -> str | None:
@@ -132,6 +157,14 @@ class ActorCriticSettings(AgentLearnerSettings):
     transformed_bellman: bool = key(
         False, "Values are h(return), where h(z) = sign(z) (sqrt(|z| + 1) - 1) + 0.01 z."
     )
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        if not self.networks(spec)[1]:
+            reason = "this network gives the values too, so its actor cannot be frozen"
+            self.refuse_unused(["critic_pretraining"], reason)
+        if self.distance_reward and self.distance_reward.recompute:
+            raise SettingError("distance_reward.recompute", "needs an off-policy method's replay")
 
     def networks(self, spec: Spec) -> tuple[Network, Network | None]:
         """The actor and the critic. An actor with memory or convolutions gives a local value."""
@@ -182,7 +215,7 @@ class ReplaySettings(BatchSettings):
 
 
 class OffPolicySettings(ReplaySettings, AgentLearnerSettings):
-    warmup: Whole = key(1000, "Frames of random actions before the first update.")
+    warmup: Whole = changed(AgentLearnerSettings, "warmup", 1000)
 
 
 class DQNSettings(Settings):
@@ -254,3 +287,13 @@ def refuse_memory(network: Network, learner: str) -> None:
 def learner_bytes(network: Network, learners: int, rows: int) -> int:
     """About what learners need: three networks, each with a target, gradient, moments and trace."""
     return 4 * learners * (15 * network.size + 6 * rows * network.activations)
+
+
+def model_bytes(method: Modelling, spec: Spec) -> dict[str, int]:
+    if not (model := method.forward_model):
+        return {}
+    learning = sum(
+        learner_bytes(each, len(spec.agents), model.batch) for each in model.networks(spec)
+    )
+    buffer = 2 * (model.buffer or USUAL_BUFFER) * spec.stored_frame_bytes
+    return {"method.forward_model.hidden": learning, "method.forward_model.buffer": buffer}

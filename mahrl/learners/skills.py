@@ -83,7 +83,6 @@ class SkillLearners(Optimizer):
         """A Batch's fields, each [count, skills, rows, *]."""
         settings, spec, columns, rng = self._settings, self._spec, replay.columns, self._context.rng
         shape = (count, len(spec.skills), settings.batch, 1)
-        draws = 2 if settings.learner == "sac" else 1
         rows = rng.integers(max(len(replay), 1), size=shape)
         own_reward = rows * len(spec.skills) + np.arange(len(spec.skills))[:, None, None]
         return (
@@ -95,7 +94,7 @@ class SkillLearners(Optimizer):
             self._inputs(columns["next_observations"], rows),
             np.empty((*shape[:3], 0), bool),
             np.full(shape, bool(replay) / settings.batch, np.float32),
-            rng.standard_normal((*shape[:3], draws * spec.action_size), np.float32),
+            rng.standard_normal((*shape[:3], self.stack.normals), np.float32),
         )
 
     def _inputs(self, observations: Floats, rows: Ints) -> Floats:

@@ -6,10 +6,11 @@ import numpy as np
 
 from mahrl.arrays import Floats, Metrics, Parameters, State
 from mahrl.jobs import Result, Table
-from mahrl.learners.aid_settings import DemoActors, Demonstrations
+from mahrl.learners.aid_settings import DemoActors
 from mahrl.learners.cloning import Cloning
 from mahrl.learners.lending import borrowed_teacher, misfit
 from mahrl.learners.on_policy import A2C
+from mahrl.learners.reward_settings import Demonstrations
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.networks.base import Network
 from mahrl.optimizer import Aid, Archive, Lent
@@ -124,7 +125,7 @@ class DemoActing(Aid):
         self._replayed = int(rng.binomial(settings.actors, chance))
         if self._replayed:
             starts = rng.integers(len(self._frames["acted"]), size=self._replayed)
-            learner.replay(learner.runs(self._frames, starts, learner.settings.steps))
+            learner.relive(learner.runs(self._frames, starts, learner.settings.steps))
 
     def metrics(self) -> Metrics:
         return {"teacher/demo_actors": self._replayed}

@@ -11,6 +11,15 @@ from mahrl.policies.base import Policy
 from mahrl.schema import Part
 from mahrl.spec import Spec
 
+_NEEDS = {
+    "a gradient learner for each agent's own rewards": "curiosity distance_reward demonstrations",
+    "a gradient learner for each agent": "agents bounds warmup critic_pretraining",
+    "one team's stream of steps": "forward_model",
+    "a replay and a critic of actions": "connected",
+    "an on-policy actor-critic to teach": "teacher transfer advice shaping demo_actors",
+    "an on-policy actor-critic": "self_imitation refresh",
+}
+
 
 class Method(Part, ABC):
     """A method's keys and its wiring.
@@ -38,6 +47,24 @@ class Method(Part, ABC):
         """`Spec.mismatch`, for its own networks."""
         any_size = any(isinstance(each, MapArchitecture) for _, each in self.walk(""))
         return spec.mismatch(trained, any_numbers, any_size)
+
+    def divided(self, spec: Spec) -> "list[tuple[Method, Spec]]":
+        """The keys of each set of agents that has its own, and the domain as they meet it."""
+        return [(self, spec)]
+
+    @classmethod
+    def lacking(cls, name: str) -> str | None:
+        from mahrl import registry
+
+        needs = next((text for text, names in _NEEDS.items() if name in names.split()), None)
+        if needs is None:
+            return None
+        methods = [
+            m
+            for m in registry.CATALOGUE["method"]
+            if name in registry.find("method", m).model_fields
+        ]
+        return f"needs {needs}, which this method lacks; it is a key of {', '.join(methods)}"
 
     def check_domain(self, domain: DomainSettings) -> None:
         """Raise SettingError if the training world lacks what its `Spec` cannot show."""

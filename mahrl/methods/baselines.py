@@ -1,17 +1,34 @@
 """Teams that do not learn: the floor and a yardstick for those that do."""
 
+from mahrl.context import Context
+from mahrl.learners.model_settings import Modelling
+from mahrl.learners.settings import model_bytes
 from mahrl.methods.base import Method
+from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes, Plan
 from mahrl.policies.base import Policy
 from mahrl.schema import Count, key
 from mahrl.spec import Spec
 
 
-class Baseline(Method):
+class Baseline(Modelling, Method):
     episodes: Count = key(100, "Episodes in a generation.")
 
     def plan(self, spec: Spec) -> Plan:
-        return Episodes(teams=1, episodes=self.episodes)
+        return Episodes(1, self.episodes, recorded=self.episodes if self.forward_model else 0)
+
+    def check_fit(self, spec: Spec) -> None:
+        self.check_model(spec.steps, has_first_samples=False)
+
+    def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
+        if not self.forward_model:
+            return {}
+        from mahrl.learners.forward_model import ForwardModel
+
+        return {"forward_model": ForwardModel(self.forward_model, spec, self.groups(spec), context)}
+
+    def footprint(self, spec: Spec) -> dict[str, int]:
+        return model_bytes(self, spec)
 
 
 class Random(Baseline):

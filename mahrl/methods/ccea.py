@@ -10,6 +10,7 @@ from mahrl.jobs import Table
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.base import Method
 from mahrl.networks.base import Network
+from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes
 from mahrl.policies.base import Policy
@@ -26,6 +27,10 @@ class CCEA(InputSettings, CoevolutionSettings, Method):
 
     def actor(self, spec: Spec) -> Network:
         return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
+
+    def check_fit(self, spec: Spec) -> None:
+        super().check_fit(spec)
+        refuse_drop_path(self.network, self.id)
 
     def policy(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import Actor

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from mahrl.context import Context
-from mahrl.learners.aid_settings import Demonstrations, Pretraining
+from mahrl.learners.aid_settings import Pretraining
+from mahrl.learners.reward_settings import Demonstrations
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.on_policy import ActorCriticMethod
-from mahrl.optimizer import Archive
 from mahrl.plans import Episodes, Plan
 from mahrl.schema import Count, key, section
 from mahrl.spec import Spec
@@ -22,6 +22,8 @@ class Lessons(Pretraining):
 class Clone(ActorCriticMethod):
     """Fits an actor-critic to demonstrations. Its run can be another's `teacher`."""
 
+    READ_DEMONSTRATIONS = ("pretraining",)
+
     demonstrations: Demonstrations = key(..., "What it imitates.")
     pretraining: Lessons = section(Lessons, "How.")
     envs: Count = key(1, "Episodes played in each generation, only to show progress.")
@@ -29,8 +31,9 @@ class Clone(ActorCriticMethod):
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
-        loss = self.pretraining.loss
-        self.refuse_unused(["normalise_rewards", "curiosity"], "has no part in clone")
+        loss, unused = self.pretraining.loss, ("normalise_rewards", "curiosity", "distance_reward")
+        reason = "has no part in clone, which learns nothing from its own play"
+        self.refuse_unused([*unused, "warmup", "forward_model"], reason)
         if not self.networks(spec)[0].memory_size:
             self.refuse_unused(["steps"], "applies only to a network with memory")
         self.pretraining.check_memory(self.networks(spec)[0])
@@ -38,9 +41,6 @@ class Clone(ActorCriticMethod):
             self.refuse_unused(["entropy"], "applies only with pretraining.loss: actor_critic")
         if loss == "actions":
             self.refuse_unused(_FOR_VALUES, "has no part with pretraining.loss: actions")
-
-    def consult(self, spec: Spec, archive: Archive) -> None:
-        self.demonstrations.consult(archive)
 
     def plan(self, spec: Spec) -> Plan:
         return Episodes(teams=1, episodes=self.envs)

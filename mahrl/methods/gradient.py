@@ -1,51 +1,173 @@
 """The wiring shared by the methods that train each agent by gradients."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
+from mahrl.errors import SettingError, suggest
+from mahrl.learners.bounds import Bounds
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import AgentLearnerSettings, learner_bytes
+from mahrl.learners.settings import AgentLearnerSettings, learner_bytes, model_bytes
+from mahrl.learners.squads import OfASquad
 from mahrl.methods.base import Method
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Plan, Segments
+from mahrl.policies.base import Policy
+from mahrl.schedule import Chance, Rate
+from mahrl.schema import REPLACED, Count, Positive, Settings, Widths, key, section
 from mahrl.spec import Spec
+from mahrl.squads import Squad
 
 if TYPE_CHECKING:
     from mahrl.learners.agents import AgentLearners
 
+Section = TypeVar("Section", bound=Settings)
+_FOR_THE_WHOLE_TEAM = ("demonstrations", "teacher", "refresh")
+
+
+class OwnKeys(Settings):
+    hidden: Widths | None = key(None, "Its own `method.hidden`; null is the method's, as below.")
+    buffer: Count | None = key(None, "Its own `method.buffer`.")
+    noise: Rate | None = key(None, "Its own `method.noise`.")
+    epsilon: Chance | None = key(None, "Its own `method.epsilon`.")
+    temperature: Positive | None = key(None, "Its own `method.temperature`.")
+    entropy: Rate | None = key(None, "Its own `method.entropy`.")
+    initial_std: Positive | None = key(None, "Its own `method.initial_std`.")
+    bounds: Bounds = section(Bounds, "Its own `method.bounds`.")
+
 
 class GradientMethod(AgentLearnerSettings, Method):
     """A team of one candidate, which plays on through its episodes a segment at a time."""
+
+    agents: Annotated[dict[str, OwnKeys], REPLACED] = key(
+        {}, "Keys that differ for an agent or a type, by its name. An agent's win over its type's."
+    )
+
+    @abstractmethod
+    def actors(self, spec: Spec) -> Policy:
+        """The policy of agents that all have these keys."""
 
     @abstractmethod
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "AgentLearners": ...
 
+    def aids(self, learners: Any) -> dict[str, Optimizer]:
+        return {}
+
+    def learners_footprint(self, spec: Spec) -> dict[str, int]:
+        rows, agents = self.envs * self.steps, len(spec.agents)
+        networks = self.curiosity_networks(spec)
+        needs = {"method.curiosity": sum(learner_bytes(each, agents, rows) for each in networks)}
+        if distance := self.distance_reward:
+            learning = learner_bytes(self.distance_encoder(spec), agents, 2 * distance.batch)
+            needs["method.distance_reward"] = (
+                learning + 2 * distance.every * rows * spec.frame_bytes
+            )
+        return needs
+
+    def _squads(self, spec: Spec) -> list[tuple[Squad, Self]]:
+        """Each with its keys; none if all agents have the method's, and the domain's actions."""
+        if not (self.agents or self.bounds.actions):
+            return []
+        members: dict[str, list[int]] = {}
+        for agent, names in enumerate(zip(spec.agents, spec.kinds, strict=True)):
+            members.setdefault(next(filter(self.agents.get, names), ""), []).append(agent)
+        squads = []
+        for name, agents in members.items():
+            own = self.model_copy(update={"agents": {}, "forward_model": None})
+            for keys in map(self.agents.get, (spec.kinds[agents[0]], name) if name else ()):
+                own = _under(own, keys) if keys else own
+            spaces = (own.bounds.narrowed(spec.agents[i], spec.action_spaces[i]) for i in agents)
+            squad, rest = (
+                Squad(name, spec, agents, tuple(spaces)),
+                Bounds(observations=own.bounds.observations),
+            )
+            squads.append((squad, own.model_copy(update={"bounds": rest})))
+        return squads
+
+    def divided(self, spec: Spec) -> list[tuple[Method, Spec]]:
+        for name, keys in self.agents.items():
+            if name not in (names := dict.fromkeys([*spec.kinds, *spec.agents])):
+                raise SettingError(
+                    f"agents.{name}", f"no such agent or type; {suggest(name, names)}"
+                )
+            for each, value in keys:
+                if value is not None and each not in type(self).model_fields:
+                    raise SettingError(f"agents.{name}.{each}", f"{self.id} has no such key")
+        if self.agents and self.central:
+            reason = f"{self.id}'s critics read the whole team, so its agents learn in one stack"
+            raise SettingError("agents", reason)
+        for name in _FOR_THE_WHOLE_TEAM if self.agents or self.bounds.actions else ():
+            if getattr(self, name, None):
+                reason = "serves the whole team alike, so not with method.agents or bounds.actions"
+                raise SettingError(name, reason)
+        self.check_model(self.steps, self.warmup > 0)
+        return [(own, squad.spec) for squad, own in self._squads(spec)] or [(self, spec)]
+
     def world(self, domain: DomainSettings) -> DomainSettings:
         return self.paying(domain)
+
+    def consult(self, spec: Spec, archive: Archive) -> None:
+        if self.demonstrations:
+            self.demonstrations.consult(archive)
 
     def plan(self, spec: Spec) -> Plan:
         return Segments(self.envs, self.steps, with_states=self.central == "state")
 
-    def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
-        learners = self.learners(spec, scaler := self.scaler(spec), context)
-        parts = {"learners": learners} | self.aids(learners)
-        if self.curiosity:
-            from mahrl.learners.curiosity import Curious
+    def policy(self, spec: Spec) -> Policy:
+        from mahrl.policies.squads import SquadsPolicy
 
+        squads = [(squad, own.actors(squad.spec)) for squad, own in self._squads(spec)]
+        return SquadsPolicy(spec, squads) if squads else self.actors(spec)
+
+    def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
+        from mahrl.learners.forward_model import ForwardModel
+
+        parts: dict[str, Optimizer] = {
+            f"{squad.name}/{name}".lstrip("/"): OfASquad(squad, each)
+            for squad, own in self._squads(spec)
+            for name, each in own.optimizers(squad.spec, context).items()
+        }
+        replay = None
+        if not parts:
+            learners = self.learners(spec, scaler := self.scaler(spec), context)
+            parts = {"learners": learners} | self.aids(learners) | self._bonuses(learners)
+            parts, replay = parts | ({"scaler": scaler} if scaler else {}), learners.replay
+        if model := self.forward_model:
+            feeding = self.envs, self.warmup, None if model.buffer else replay
+            first = {
+                "forward_model": ForwardModel(model, spec, self.groups(spec), context, *feeding)
+            }
+            return first | parts
+        return parts
+
+    def _bonuses(self, learners: "AgentLearners") -> dict[str, Optimizer]:
+        from mahrl.learners.curiosity import Curious
+        from mahrl.learners.distance import Distance
+
+        parts: dict[str, Optimizer] = {}
+        if self.curiosity:
             parts["curiosity"] = Curious(learners, self, self.curiosity)
-        return parts | ({"scaler": scaler} if scaler else {})
+        if self.distance_reward and self.demonstrations:
+            encoder = self.distance_encoder(learners.spec)
+            parts["distance"] = Distance(
+                learners, self.distance_reward, self.demonstrations, encoder
+            )
+        return parts
 
     def footprint(self, spec: Spec) -> dict[str, int]:
-        networks, rows = self.curiosity_networks(spec), self.envs * self.steps
-        return {
-            "method.curiosity": sum(
-                learner_bytes(each, len(spec.agents), rows) for each in networks
-            )
-        }
+        squads = [own.learners_footprint(squad.spec) for squad, own in self._squads(spec)]
+        each = squads or [self.learners_footprint(spec)]
+        return {name: sum(needs[name] for needs in each) for name in each[0]} | model_bytes(
+            self, spec
+        )
 
-    def aids(self, learners: Any) -> dict[str, Optimizer]:
-        return {}
+
+def _under(settings: Section, own: Settings) -> Section:
+    """With those of the keys that are not null."""
+    changes = {name: value for name, value in own if value is not None}
+    if "bounds" in changes:
+        changes["bounds"] = _under(getattr(settings, "bounds"), changes["bounds"])  # noqa: B009
+    return settings.model_copy(update=changes)

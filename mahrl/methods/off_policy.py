@@ -1,27 +1,37 @@
 """Off-policy methods: one replay and one schedule of updates, with different learners."""
 
 import pkgutil
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from mahrl.context import Context
+from mahrl.errors import SettingError
 from mahrl.learners import settings
+from mahrl.learners.model_settings import Connected
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import OffPolicySettings, SharedBy
 from mahrl.methods.base import unless_bounded, unless_bounded_box
 from mahrl.methods.gradient import GradientMethod
 from mahrl.networks.base import Network
+from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.policies.base import Policy
 from mahrl.schedule import Rate, Schedule
-from mahrl.schema import Count, changed
+from mahrl.schema import Count, Switch, changed, key
+from mahrl.spaces import Space
 from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from mahrl.learners.agents import AgentLearners
+    from mahrl.policies.actors import Actor
 
 
 class OffPolicy(OffPolicySettings, GradientMethod):
     LEARNER: ClassVar[str]
+
+    connected: Annotated[Connected | None, Switch] = key(
+        None, "The actor sets goals, and learns through a lower policy that acts to reach them."
+    )
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
@@ -30,18 +40,35 @@ class OffPolicy(OffPolicySettings, GradientMethod):
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
         settings.refuse_memory(self.actor(spec), self.id)
+        refuse_drop_path(self.network, self.id)
+        if self.connected:
+            reason = "would shift what the lower policy sees; use bounds.observations"
+            self.refuse_unused(["normalise_observations"], reason)
+            self.refuse_unused(["convolutions"], "a goal is a change in values, not in a picture")
+            if self.connected.pretraining and not self.warmup:
+                raise SettingError("connected.pretraining", "needs the frames of method.warmup")
 
     def actor(self, spec: Spec) -> Network:
         return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
 
-    def policy(self, spec: Spec) -> Policy:
+    def _actor(self, spec: Spec) -> "Actor":
         from mahrl.policies.actors import Actor
 
         return Actor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))
 
+    def actors(self, spec: Spec) -> Policy:
+        from mahrl.policies.connected import ConnectedPolicy
+
+        if not self.connected:
+            return self._actor(spec)
+        goals = Space("Box", self.connected.places(spec).shape, low=(-1.0,), high=(1.0,))
+        upper = self._actor(replace(spec, action_spaces=(goals,) * len(spec.agents)))
+        return ConnectedPolicy(spec, upper, self.connected)
+
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "AgentLearners":
+        from mahrl.learners.connected import ConnectedLearners
         from mahrl.learners.learner import Task
         from mahrl.learners.off_policy import OffPolicyLearners
 
@@ -49,20 +76,27 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         sizes = len(groups), self.inputs(spec).size, spec.continuous, spec.choices
         team = tuple(groups.of_agent.tolist()) if self.central else ()
         task = Task(partial(self.observer, spec), *sizes, self.central_size(spec), team)
-        learner = pkgutil.resolve_name(self.LEARNER)(self, task, context)
-        return OffPolicyLearners(self, spec, learner, scaler, context)
+        new = partial(pkgutil.resolve_name(self.LEARNER), self, context=context)
+        if self.connected:
+            return ConnectedLearners(self, self.connected, spec, task, new, scaler, context)
+        return OffPolicyLearners(self, spec, new(task), scaler, context)
 
     def _critic_outputs(self) -> int:
         return 1
 
-    def footprint(self, spec: Spec) -> dict[str, int]:
+    def learners_footprint(self, spec: Spec) -> dict[str, int]:
         seen = self.inputs(spec).size + spec.continuous + self.central_size(spec)
         needs = self.replay_memory(
             "method", spec, self.observer(spec, seen, spec.options + self._critic_outputs())
         )
+        if self.connected:
+            lower = self.connected.build(2 * seen, spec.continuous)
+            needs["method.connected.hidden"] = settings.learner_bytes(
+                lower, len(spec.agents), self.batch
+            )
         if self.central == "state":
             needs["method.buffer"] += 16 * self.buffer * len(spec.agents) * spec.state_size
-        return super().footprint(spec) | needs
+        return super().learners_footprint(spec) | needs
 
 
 class DQN(settings.DQNSettings, OffPolicy):
@@ -76,6 +110,13 @@ class DQN(settings.DQNSettings, OffPolicy):
             if space.kind == "Box":
                 return f"needs discrete actions, and {agent} has {space}"
         return None
+
+    def check_fit(self, spec: Spec) -> None:
+        self.refuse_unused(
+            ["connected"], "needs a gradient through actions, and dqn's are discrete"
+        )
+        self.refuse_unused(["critic_pretraining"], "needs an actor to freeze, and dqn has only Q")
+        super().check_fit(spec)
 
 
 class DDPG(settings.DDPGSettings, OffPolicy):
@@ -100,6 +141,8 @@ class Central(settings.CentralSettings, OffPolicy):
         return unless_bounded(spec)
 
     def check_fit(self, spec: Spec) -> None:
+        reason = f"{self.id}'s critics read teammates' actions, which their goals would not give"
+        self.refuse_unused(["connected"], reason)
         super().check_fit(spec)
         self.refuse_unused(
             ["convolutions"], f"{self.id}'s critics read several pictures; use mappo"
@@ -119,7 +162,7 @@ class SAC(settings.SACSettings, OffPolicy):
 
     LEARNER = "mahrl.learners.sac:SAC"
 
-    def policy(self, spec: Spec) -> Policy:
+    def _actor(self, spec: Spec) -> "Actor":
         from mahrl.policies.actors import SquashedActor
 
         inputs = self.inputs(spec)

@@ -32,7 +32,7 @@ SNAPSHOT_BYTES = 4096  # a guess, for the check on memory
 
 
 class ActorCriticMethod(ActorCriticSettings, GradientMethod):
-    def policy(self, spec: Spec) -> Policy:
+    def actors(self, spec: Spec) -> Policy:
         from mahrl.policies.actors import SamplingActor
 
         return SamplingActor(spec, self.networks(spec)[0], self.groups(spec), self.inputs(spec))
@@ -40,18 +40,20 @@ class ActorCriticMethod(ActorCriticSettings, GradientMethod):
     @abstractmethod
     def rows_at_once(self) -> int: ...
 
-    def footprint(self, spec: Spec) -> dict[str, int]:
+    def learners_footprint(self, spec: Spec) -> dict[str, int]:
         networks, rows = filter(None, self.networks(spec)), self.rows_at_once()
         total = sum(learner_bytes(each, len(spec.agents), rows) for each in networks) // 2
-        return super().footprint(spec) | {"method.hidden, method.envs, method.steps": total}
+        first = 4 * self.warmup * spec.frame_bytes if self.critic_pretraining else 0
+        needs = {"method.hidden, method.envs, method.steps": total, "method.warmup": first}
+        return super().learners_footprint(spec) | needs
 
 
 class OnPolicy(OnPolicySettings, ActorCriticMethod):
     LEARNERS: ClassVar[str]
 
-    def policy(self, spec: Spec) -> Policy:
+    def actors(self, spec: Spec) -> Policy:
         if not (self.advice or self.shaping):
-            return super().policy(spec)
+            return super().actors(spec)
         from mahrl.policies.advised import AdvisedActor
 
         parts = self.networks(spec)[0], self.groups(spec), self.inputs(spec)
@@ -68,8 +70,7 @@ class OnPolicy(OnPolicySettings, ActorCriticMethod):
                     raise SettingError("method.refresh", f"{reason} {hooks}")
 
     def consult(self, spec: Spec, archive: Archive) -> None:
-        if self.demonstrations:
-            self.demonstrations.consult(archive)
+        super().consult(spec, archive)
         if self.teacher is not None:
             borrowed_teacher(self, spec, archive, self.teacher)
 
@@ -103,9 +104,9 @@ class OnPolicy(OnPolicySettings, ActorCriticMethod):
         replayed = self.demo_actors.actors if self.demo_actors else 0
         return max(self.envs * self.steps, replayed * self.steps, *batches)
 
-    def footprint(self, spec: Spec) -> dict[str, int]:
+    def learners_footprint(self, spec: Spec) -> dict[str, int]:
         if not self.self_imitation:
-            return super().footprint(spec)
+            return super().learners_footprint(spec)
         frame = spec.stored_frame_bytes + 4 * len(spec.agents) * self.networks(spec)[0].memory_size
         frame = 2 * frame + SNAPSHOT_BYTES if self.refresh else frame
         needs = 3 * self.self_imitation.buffer * frame  # a checkpoint copies it twice
@@ -113,7 +114,7 @@ class OnPolicy(OnPolicySettings, ActorCriticMethod):
         if self.refresh:
             steps = self.refresh.steps or spec.steps or USUAL_STEPS
             sizes["method.refresh.episodes"] = 4 * self.refresh.episodes * steps * spec.frame_bytes
-        return super().footprint(spec) | sizes
+        return super().learners_footprint(spec) | sizes
 
 
 class PPO(PPOSettings, OnPolicy):
@@ -156,9 +157,9 @@ class ACKTR(ACKTRSettings, OnPolicy):
                 "network", "acktr cannot factor a network with memory; a2c can train it"
             )
 
-    def footprint(self, spec: Spec) -> dict[str, int]:
+    def learners_footprint(self, spec: Spec) -> dict[str, int]:
         sides = (
             side + 1 for each in filter(None, self.networks(spec)) for side in each.shapes.flat
         )
         factors = 40 * len(self.groups(spec)) * sum(int(side) ** 2 for side in sides)
-        return super().footprint(spec) | {"method.hidden": factors}
+        return super().learners_footprint(spec) | {"method.hidden": factors}

@@ -59,6 +59,26 @@ def advance(
     return network.recur(bound(network, weights), encoded, memory, torch)
 
 
+def unrolled(
+    network: Network, weights: Tensor, inputs: Tensor, starts: Tensor, acted: Tensor, memory: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The outputs and memory after each step, from the first `memory` [networks, streams, *].
+
+    The others are [networks, steps * streams, *]. Memory is blank where an episode `starts`.
+    """
+    parts, outputs, memories = bound(network, weights), [], []
+    columns = (
+        each.split(memory.shape[1], 1) for each in (encode(network, weights, inputs), starts, acted)
+    )
+    for encoded, blank, counted in zip(*columns, strict=True):
+        memory = memory.masked_fill(blank, 0)
+        given, following = network.recur(parts, encoded, memory, torch)
+        memory = torch.where(counted, following, memory)
+        outputs.append(given)
+        memories.append(memory)
+    return torch.cat(outputs, dim=1), torch.cat(memories, dim=1)
+
+
 def encode(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
     """`Network.encode`."""
     if not isinstance(network.parts[0], Convolution):

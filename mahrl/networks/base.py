@@ -53,7 +53,7 @@ class Network(ABC):
 
     @property
     def forms(self) -> "list[tuple[Dense, int]]":
-        """What `__call__` gets as `parts`, each with the number of the part whose weights it uses."""
+        """What `__call__` gets as `parts`, each with the number of the part that owns it."""
         return [(part, number) for number, part in enumerate(self.parts)]
 
     def bind(

@@ -27,7 +27,9 @@ class Convolution(Dense):
     rectified: bool = field(kw_only=True, default=True)
 
     @classmethod
-    def over(cls, picture: Picture, filters: int, side: int, stride: int, **more: Any) -> "Convolution":
+    def over(
+        cls, picture: Picture, filters: int, side: int, stride: int, **more: Any
+    ) -> "Convolution":
         widths = side * side * picture.channels, filters
         return cls(widths, picture=picture, side=side, stride=stride, **more)
 

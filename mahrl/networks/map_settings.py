@@ -1,10 +1,11 @@
 """The keys of the networks that score a map's cells."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from mahrl.arrays import Floats
 from mahrl.errors import SettingError
 from mahrl.networks.base import Network
 from mahrl.networks.maps import DropPath, Fractal, FullyConvolutional, Sharing
@@ -12,6 +13,8 @@ from mahrl.networks.settings import Architecture
 from mahrl.schema import Count, Share, key
 from mahrl.spaces import Picture
 from mahrl.spec import Spec
+
+_SHAPE = ("id", "channels", "levels", "share")
 
 
 class MapArchitecture(Architecture):
@@ -53,7 +56,7 @@ class FullyConvolutionalSettings(MapArchitecture):
 
 
 class FractalSettings(MapArchitecture):
-    """Columns of padded 3x3 convolutions side by side, which score each cell of a map of any size."""
+    """Columns of convolutions side by side, which score each cell of a map of any size."""
 
     levels: Annotated[Count, Field(le=8)] = key(3, "The columns: 1, 2, 4... convolutions deep.")
     share: Sharing = key("none", "Convolutions share weights within a column, or between columns.")
@@ -66,8 +69,26 @@ class FractalSettings(MapArchitecture):
         own = self.levels, self.share, self.drop_path, self.drop_chance
         return Fractal(picture, self.channels, tools, valued, *own)
 
+    def grown(self, theirs: dict[str, Any], spec: Spec, weights: Floats, fresh: Floats) -> Floats:
+        """`weights` [..., size], grown if they are nets with those keys, and a level smaller."""
+        smaller = self.model_copy(update={"levels": self.levels - 1})
+        if spec.picture and all(theirs.get(k) == getattr(smaller, k) for k in _SHAPE):
+            for valued in (False, True):
+                small, big = (
+                    each.over(spec.picture, spec.tools, valued) for each in (smaller, self)
+                )
+                if (weights.shape, fresh.shape[-1]) == ((*fresh.shape[:-1], small.size), big.size):
+                    return big.grown_from(small, weights, fresh)
+        return weights
+
     def check_fit(self, spec: Spec) -> None:
         if self.levels == 1:
             self.refuse_unused(["share", "drop_path"], "needs two levels or more")
         if self.drop_path in ("none", "global"):
             self.refuse_unused(["drop_chance"], "applies only with drop_path: local or mixed")
+
+
+def refuse_drop_path(network: Architecture, method: str) -> None:
+    if isinstance(network, FractalSettings) and network.drop_path != "none":
+        reason = f"{method} does not tie an update to one rollout's paths; on-policy methods do"
+        raise SettingError("network.drop_path", reason)

@@ -161,7 +161,7 @@ class Fractal(FullyConvolutional):
         return replace(self, dropped=frozenset(np.flatnonzero(parameters["paths"] == 0).tolist()))
 
     def grown_from(self, smaller: "Fractal", theirs: Floats, fresh: Floats) -> Floats:
-        """[networks, size] The smaller net is the first half of the deep branch. The rest is `fresh`."""
+        """[..., size] The smaller net is the first half of the deep branch; the rest is `fresh`."""
         weights = fresh.copy()
         old, new = smaller.split(theirs), self.split(weights)
         pairs = [(0, 0), *((-i, -i) for i in range(1, len(new) - self.convolutions))]

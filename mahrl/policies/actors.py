@@ -48,8 +48,11 @@ class Actor(Policy):
         self.own_memory = self.memory[..., : self.network.memory_size]
         self._memory_before = self.own_memory.copy()
 
+    def seen(self, scene: Scene) -> Floats:
+        return self.inputs(scene.observations, scene.times[:, None, None], self._scaler)
+
     def act(self, scene: Scene, live: Ints) -> Floats:
-        inputs = self.inputs(scene.observations, scene.times[:, None, None], self._scaler)
+        inputs = self.seen(scene)
         if self.memory_size:
             self.own_memory[scene.times == 0] = 0
             self._memory_before[:] = self.own_memory

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mahrl.arrays import Flags, Floats, Ints, Parameters
+from mahrl.errors import InputError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.policies import acting
 from mahrl.policies.base import Policy
+from mahrl.policies.squads import SquadsPolicy
 from mahrl.scene import Scene
 from mahrl.spec import Spec
 
@@ -37,7 +39,8 @@ class Cast(Policy):
             # Its sense of time stays the one that it trained with.
             policy = troupe.make_policy(replace(spec, steps=troupe.trained.steps))
             policy.ban(banned)
-            self._parts.append((policy, _reseated(troupe, policy), troupe.plays))
+            before = troupe.make_policy(troupe.trained)
+            self._parts.append((policy, _reseated(troupe.parameters, before, policy), troupe.plays))
 
     def start(self, job: Job) -> None:
         super().start(job)
@@ -56,9 +59,19 @@ class Cast(Policy):
         return {"option": self._options}
 
 
-def _reseated(troupe: Troupe, policy: Policy) -> Parameters:
+def _reseated(given: Parameters, former: Policy, policy: Policy) -> Parameters:
     """An agent that did not train takes after one of its type that did; they take turns."""
-    trained, spec, parameters = troupe.trained, policy.spec, dict(troupe.parameters)
+    trained, spec, parameters = former.spec, policy.spec, dict(given)
+    if isinstance(former, SquadsPolicy) and isinstance(policy, SquadsPolicy):
+        known = {squad.name: each for squad, each in former.squads}
+        for squad, own in policy.squads:
+            for kind in own.spec.kinds:
+                if squad.name not in known or kind not in known[squad.name].spec.kinds:
+                    raise InputError(
+                        f"domain: each {kind} trained under its own keys, so no more can join"
+                    )
+            parameters |= squad.labelled(_reseated(squad.own(given), known[squad.name], own))
+        return parameters
     old, new = Groups(trained.kinds), Groups(spec.kinds)
     kinds = np.array([old.names.index(kind) for kind in spec.kinds])
     models = old.members[kinds, new.seats % old.sizes[kinds]]
@@ -66,7 +79,7 @@ def _reseated(troupe: Troupe, policy: Policy) -> Parameters:
         trained.agents.index(a) if a in trained.agents else m
         for a, m in zip(spec.agents, models, strict=True)
     ]
-    before = troupe.make_policy(trained).owners()
+    before = former.owners()
     for name, (axis, groups) in policy.owners().items():
         if name in parameters:
             array, owners = parameters[name], before[name][1]

@@ -34,6 +34,13 @@ def standardised(values: Floats, scaler: Floats) -> Floats:
     return scaled.clip(-NORMALISED_LIMIT, NORMALISED_LIMIT, out=scaled)
 
 
+def encoded_actions(spec: Spec, actions: Array) -> Floats:
+    """[..., continuous + options] Continuous values as the domain takes them; choices one-hot."""
+    values, taken = actions[..., : spec.continuous], actions[..., spec.continuous :]
+    marks = [taken[..., i, None] == np.arange(c.stop - c.start) for i, c in enumerate(spec.choices)]
+    return np.concatenate([values.clip(-1, 1) if spec.bounded else values, *marks], axis=-1)
+
+
 @dataclass(frozen=True)
 class Inputs:
     size: int

@@ -1,9 +1,11 @@
 """Replay for stacked learners, with n-step returns and priorities."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.random import Generator
 
-from mahrl.arrays import Array, Doubles, Ints, State
+from mahrl.arrays import Array, Doubles, Flags, Ints, State
 from mahrl.jobs import Table
 from mahrl.replay.planes import unpack
 from mahrl.replay.priorities import SumTrees
@@ -22,6 +24,8 @@ _KEPT = (
     "next_times",
     "states",
     "next_states",
+    "domain_rewards",
+    "distance_rewards",
 )
 
 
@@ -37,12 +41,24 @@ class StreamReplay:
         self.trees = SumTrees(learners, self.ring.capacity)
         self._top = np.ones((learners, 1))  # the highest weight so far, which new rows get
 
-    def add(self, table: Table) -> None:
-        """Append columns [learners, steps, streams, ...]. Where no agent acted, weights are 0."""
+    def add(self, table: Table, drawn: Flags | None = None) -> None:
+        """Append columns [learners, steps, streams, ...].
+
+        Only rows that are `drawn` have weight; by default, those in which an agent acted.
+        """
         learners, steps, streams = table["acted"].shape
         flat = {k: v.reshape(learners, steps * streams, *v.shape[3:]) for k, v in table.items()}
         rows = self.ring.add({name: flat[name].swapaxes(0, 1) for name in _KEPT if name in flat})
-        self.trees.set(np.tile(rows, (learners, 1)), flat["acted"][:, -len(rows) :] * self._top)
+        counted = flat["acted"] if drawn is None else drawn.reshape(learners, -1)
+        self.trees.set(np.tile(rows, (learners, 1)), counted[:, -len(rows) :] * self._top)
+
+    def in_order(self, most: int) -> Iterator[Ints]:
+        """All rows from the oldest on, as [steps, streams], about so many at a time."""
+        ring, steps = self.ring, max(most // self._streams, 1)
+        rows = (np.arange(ring.added - len(ring), ring.added) % ring.capacity).reshape(
+            -1, self._streams
+        )
+        return (rows[first : first + steps] for first in range(0, len(rows), steps))
 
     def draw(self, count: int, rng: Generator) -> tuple[Ints, Doubles]:
         """Rows [learners, count] and their weights, which are 0 for a learner with no rows."""

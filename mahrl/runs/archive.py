@@ -10,7 +10,7 @@ from mahrl.config.schema import Config
 from mahrl.demos.store import Demonstrations, end_to_end
 from mahrl.errors import InputError
 from mahrl.jobs import Table
-from mahrl.learners.aid_settings import SCRIPT, SCRIPT_EPISODES
+from mahrl.learners.reward_settings import SCRIPT, SCRIPT_EPISODES
 from mahrl.optimizer import Lent
 from mahrl.runs.folder import Run
 from mahrl.runs.team import Team

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +19,9 @@ from mahrl.arrays import State
 from mahrl.errors import InputError
 from mahrl.runs import files
 from mahrl.runs.populations import Population, populations_in
+
+if TYPE_CHECKING:
+    from mahrl.learners.dynamics import Dynamics
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,12 @@ class Run:
         """By agent, by type, or as "team", at the latest checkpoint; empty if nothing evolves."""
         checkpoint = self.existing(self.path).read_checkpoint()
         return populations_in(checkpoint["loop"]) if checkpoint else {}
+
+    def forward_model(self, *, trust: bool = False) -> "Dynamics":
+        """What `method.forward_model` had learned at the latest checkpoint."""
+        from mahrl.runs.models import read_dynamics
+
+        return read_dynamics(self.existing(self.path), trust)
 
     @classmethod
     def existing(cls, path: Location) -> Self:

@@ -2,6 +2,7 @@
 
 from mahrl.errors import InputError
 from mahrl.loop import Loop
+from mahrl.networks.map_settings import FractalSettings
 from mahrl.runs.archive import FileArchive
 from mahrl.runs.folder import Run
 from mahrl.runs.team import trained_as
@@ -20,12 +21,17 @@ def inherit(loop: Loop) -> None:
 
 def _start_from(loop: Loop, folder: str) -> None:
     learned, ours = FileArchive(loop.config).loop_state(folder)["learned"], loop.learned()
-    method, spec = trained_as(Run(folder))
+    (keys, spec), config = trained_as(Run(folder)), loop.config
     # A plugin's path differs between its original and a run's copy.
-    if method.rpartition(":")[2] != loop.config.method.id.rpartition(":")[2]:
-        raise InputError(f"that run's method is {method}, not {loop.config.method.id}")
-    if reason := loop.config.spec.mismatch(spec):
+    if keys["id"].rpartition(":")[2] != config.method.id.rpartition(":")[2]:
+        raise InputError(f"that run's method is {keys['id']}, not {config.method.id}")
+    if reason := config.method.misfit(config.spec, spec):
         raise InputError(f"that run's team could not act in this world: {reason}")
+    if isinstance(network := getattr(config.method, "network", None), FractalSettings):
+        for part in ours.keys() & learned.keys():
+            for name in ours[part].keys() & learned[part].keys():
+                arrays = learned[part][name], ours[part][name]
+                learned[part][name] = network.grown(keys["network"], config.spec, *arrays)
     here, there = (
         {f"{part}/{name}": array.shape for part in each for name, array in each[part].items()}
         for each in (ours, learned)

@@ -107,10 +107,10 @@ class Team:
         return cls(cast(Method, method), _spec(state), state["parameters"], state["frames"])
 
 
-def trained_as(run: Run) -> tuple[str, Spec]:
-    """The id of a run's method, and what it knew of its domain."""
+def trained_as(run: Run) -> tuple[State, Spec]:
+    """The keys of a run's method, and what it knew of its domain."""
     state = _read(run, None)
-    return state["method"]["id"], _spec(state)
+    return state["method"], _spec(state)
 
 
 def _spec(state: State) -> Spec:

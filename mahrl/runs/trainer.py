@@ -38,7 +38,8 @@ class Trainer:
         self._run, self._loop, self._reporter = run, loop, reporter
         self._config = loop.config
         self._test_due, self._started = 0, time.monotonic()
-        self._tested: tuple[tuple[int, int], Result] | None = None
+        self._tested: tuple[tuple[int, int], Result, Metrics] | None = None
+        self._columns = loop.config.method.policy(loop.config.spec).columns()
         if checkpoint:
             loop.load(checkpoint["loop"])
             self._test_due = checkpoint["test_due"]
@@ -119,18 +120,26 @@ class Trainer:
         is_new = not self._tested or self._tested[0] != subject
         if is_new or not self._tested:  # the same team would score the same
             seeds = episode_seeds(config.seed, "test", 0, episodes)
-            self._tested = subject, loop.play(Job.greedy(loop.kept, seeds, "test"))
-        result = self._tested[1]
+            whole, *alone = (
+                loop.play(Job.greedy(loop.kept | paths, seeds, "test"))
+                for paths in ({}, *self._columns.values())
+            )
+            self._tested = (
+                subject,
+                whole,
+                scores.by_column(dict(zip(self._columns, alone, strict=True))),
+            )
+        _, result, columns = self._tested
         self._team(loop.kept, loop.counters.kept_at).write(self._run.team_file(frames))
         self._log.add_summary(frames, dashboard.at_a_test(loop, is_new))
         if config.test.render:
             self._render(config.test.render)
         seconds = {"seconds/test": time.perf_counter() - start}
-        self._record(scores.tagged("test", scores.means(result)) | seconds)
+        self._record(scores.tagged("test", scores.means(result) | columns) | seconds)
 
         every = config.test.every or (config.budget.frames or 0) // TESTS_IN_BUDGET
         self._test_due = (frames // every + 1) * every if every else frames + frames // 4 + 1
-        return scores.report(result)
+        return scores.report(result) | columns
 
     def _render(self, suffix: str) -> None:
         from mahrl.pictures.render import draw

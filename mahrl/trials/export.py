@@ -9,8 +9,10 @@ import onnx
 from mahrl.errors import InputError
 from mahrl.methods.selectors import Learned, Networked
 from mahrl.policies.actors import Actor, SamplingActor
+from mahrl.policies.connected import ConnectedPolicy
 from mahrl.policies.hierarchy import HierarchicalPolicy
 from mahrl.policies.inputs import NORMALISED_LIMIT, Inputs
+from mahrl.policies.squads import SquadsPolicy
 from mahrl.runs.team import Team
 from mahrl.spec import Spec
 from mahrl.trials.graph import BOOL, FLOAT, INT, Graph, Value
@@ -26,6 +28,10 @@ def exported(team: Team) -> onnx.ModelProto:
             actions = model.actor(policy)
         elif type(policy) is HierarchicalPolicy and _scores_by_network(policy.upper.scores):
             actions = model.hierarchy(policy)
+        elif isinstance(policy, ConnectedPolicy | SquadsPolicy):
+            raise InputError(
+                "a team with method.connected, agents or bounds.actions has no ONNX form"
+            )
         else:
             raise InputError("only networks can be exported, and this team acts by other code")
     except (TypeError, AttributeError) as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -70,6 +70,13 @@ class Trial:
         """For held-out episodes, by their numbers."""
         seeds = episode_seeds(self.config.seed, "test", first, count)
         return self.config.worlds["test"].watched(Job.greedy({}, seeds, "test", record=record))
+
+    def columns(self) -> dict[str, Result]:
+        """The test, played by each column of a fractal network, unless it has teammates."""
+        (team, _), *others = self.teams
+        columns = {} if others else team.method.policy(team.spec).columns()
+        job = self.job(0, self.config.test.episodes, record=False)
+        return {name: self.play(replace(job, parameters=paths)) for name, paths in columns.items()}
 
     @property
     def make_policy(self) -> Callable[[Spec], Policy]:

@@ -1,0 +1,56 @@
+"""An upper policy sets goals, and a lower one acts to reach them."""
+
+import numpy as np
+
+from mahrl.arrays import Floats, Ints
+from mahrl.groups import Groups
+from mahrl.jobs import Job
+from mahrl.learners.model_settings import Connected
+from mahrl.networks.routed import Running
+from mahrl.policies import acting
+from mahrl.policies.actors import Actor
+from mahrl.policies.base import Policy
+from mahrl.scene import Scene
+from mahrl.spec import Spec
+
+FARTHEST = 2.0  # what remains of a goal is shown as at most so many reaches
+
+
+def remaining(goals: Floats, position: Floats) -> Floats:
+    return (goals - position).clip(-FARTHEST, FARTHEST)
+
+
+class ConnectedPolicy(Policy):
+    """The upper policy's actions are goals. Its further parameter is "lower" [1, groups, size].
+
+    Its memory holds where each agent is heading, then whether it has a goal.
+    """
+
+    def __init__(self, spec: Spec, upper: Actor, settings: Connected) -> None:
+        super().__init__(spec)
+        self._upper, self._settings, goals = upper, settings, upper.spec.continuous
+        self._network = settings.build(upper.inputs.size + goals, spec.continuous)
+        self.memory_size = goals + 1
+
+    def start(self, job: Job) -> None:
+        super().start(job)
+        self._upper.start(job)
+        self._upper.seeds, self._warming_up = self.seeds, "epsilon" in job.parameters
+        owners = len(self.seeds), self._upper.groups.of_agent
+        self._lower = Running(self._network, job.parameters["lower"], *owners, squash=True)
+
+    def act(self, scene: Scene, live: Ints) -> Floats:
+        if self._warming_up:
+            acting.act_randomly(self, scene)
+            return self.actions
+        position, goals = self._settings.position(scene.observations), self.memory[..., :-1]
+        due = (scene.times % self._settings.hold == 0)[:, None] | (self.memory[..., -1] == 0)
+        if due[live].any():
+            np.copyto(goals, position + self._upper.act(scene, live), where=due[..., None])
+        self.memory[..., -1] = scene.active
+        inputs = np.concatenate([self._upper.seen(scene), remaining(goals, position)], axis=2)
+        self._lower(inputs, self.memory[..., :0], live, self.actions)
+        return self.actions
+
+    def owners(self) -> dict[str, tuple[int, Groups]]:
+        return self._upper.owners() | {"lower": (1, self._upper.groups)}
