@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 PEERS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
     "benchmarl": ["torch==2.13.0", "benchmarl==1.5.2", "vmas==1.5.2"],
+    "mpe2": ["mpe2==1.2.0"],
     "sb3": [
         "torch==2.13.0",
         "stable-baselines3==2.9.2",
@@ -88,6 +89,10 @@ def first_job(config: Config) -> Job:
     return config.plan().job(parameters, config.seed, Clock())
 
 
+def table(header: list[str], rows: list[list[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in lines)
+
+
 def print_table(header: list[str], rows: list[list[object]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(map(str, row))} |")
+    print(table(header, rows), end="\n\n", flush=True)

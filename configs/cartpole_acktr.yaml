@@ -3,11 +3,14 @@ domain:
   id: gymnasium:CartPole-v1
 method:
   id: acktr
-  envs: 16
-  steps: 16
+  envs: 4
+  steps: 32
   gamma: 0.98
   gae_lambda: 0.95
+  fisher:
+    kl: 0.005
+    momentum: 0   # in so short a run, it would only carry stale steps
   normalise_observations: true
   normalise_rewards: true
 budget:
-  frames: 1e5
+  frames: 5e4

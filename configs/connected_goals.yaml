@@ -1,6 +1,7 @@
-# TD3 docks by setting goals for a lower policy, which learns from the first samples and is then frozen.
+# TD3 reaches a goal pose through a frozen lower policy, which learned from the first samples.
 domain:
   id: docking
+  spin: false
 method:
   id: td3
   connected:
@@ -11,6 +12,7 @@ method:
   envs: 16
   steps: 8
   gamma: 0.8
+  noise: {start: 0.3}
   actor_rate: {start: 1e-3}
   critic_rate: {start: 2e-3}
   batch: 128

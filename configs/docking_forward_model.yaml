@@ -6,10 +6,11 @@ method:
   id: random
   episodes: 8
   forward_model:
-    rate: {start: 2e-3}
-    updates_per_frame: 0.05
-    buffer: 3e5
+    hidden: [32, 32]
+    rate: {start: 1e-2, kind: square}
+    batch: 2048   # the rare steps in which the angle wraps would swamp a small one
+    buffer: 1.5e6
 budget:
-  frames: 3e5
+  frames: 1.5e6
 validation:
   episodes: 1

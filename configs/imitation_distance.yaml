@@ -1,21 +1,19 @@
-# TD3 learns to dock with no reward from the world, only for nearness to recorded episodes.
+# PPO learns to dock with no reward from the world, only for nearness to recorded episodes.
 domain:
   id: docking
 method:
-  id: td3
+  id: ppo
   reward_weight: 0
   demonstrations: {source: script, episodes: 10}
-  distance_reward: {recompute: true}
-  bounds:
-    observations: [-1, 1]
-  envs: 16
-  steps: 8
-  gamma: 0.9
-  batch: 128
-  updates_per_frame: 0.05
-  buffer: 3e5
-  warmup: 1e4
+  distance_reward: {every: 5}
+  envs: 32
+  steps: 128
+  epochs: 4
+  batch: 512
+  gamma: 0.97
+  rate: {start: 1e-3}
+  normalise_rewards: true
 budget:
-  frames: 3e5
+  frames: 2e6
 validation:
   episodes: 4

@@ -10,4 +10,4 @@ method:
   gae_lambda: 0.8
   rate: {start: 2e-3}
 budget:
-  frames: 3e5
+  frames: 4e5

@@ -208,3 +208,22 @@ def turn_based(convertible=True):
 
 def pendulum_skills(agent, observation, action, next_observation, reward, info):
     return {"rise": next_observation[0] - observation[0], "slow": -abs(next_observation[2])}
+
+
+class Slider(gymnasium.Env):
+    """A point on a line moves by its action, and is paid minus its distance from 0.
+
+    It also observes a value that is always 3.
+    """
+
+    observation_space = spaces.Box(np.float32([-20, 3]), np.float32([40, 3]))
+    action_space = spaces.Box(-1, 1, (1,))
+    max_cycles = 12
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.time = np.random.default_rng(seed).uniform(-5, 5), 0
+        return np.float32([self.place, 3]), {}
+
+    def step(self, action):
+        self.place, self.time = self.place + float(action[0]), self.time + 1
+        return np.float32([self.place, 3]), -abs(self.place), False, self.time == 12, {}

@@ -21,7 +21,7 @@ import jaxmarl  # noqa: E402
 
 TEAMS, EPISODES, STEPS, AGENTS = 40, 10, 70, 2
 
-HIDDEN, SECONDS, FORM = json.loads(sys.argv[1]), float(sys.argv[2]), sys.argv[3]
+SECONDS, HIDDEN, FORM = float(sys.argv[1]), [int(sys.argv[2])] * 2, sys.argv[3]
 
 # "stock" keeps the env's default three landmarks and its `step`. "trimmed" is the fastest form we
 # found: two landmarks, for the rover's 12 inputs, and `step_env`, which skips the automatic reset.

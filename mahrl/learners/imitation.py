@@ -59,7 +59,9 @@ class SelfImitating(Aid):
 
     def _store(self, buffer: str, frames: Table) -> None:
         learner, weights = self._learner, []
-        frames = {name: frames[name] for name in _STORED if name in frames}
+        if not (present := frames["acted"].any(axis=1)).any():  # a squad's agents may all be away
+            return
+        frames = {name: frames[name][present] for name in _STORED if name in frames}
         for batch in learner.in_batches(frames):
             view = learner.view(batch)
             weights.append(self._weights(learner.gains(view, learner.evaluate(view)).relu(), batch))
