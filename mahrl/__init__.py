@@ -8,8 +8,8 @@ from mahrl.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
     from mahrl.api import check, evaluate, export, load, make, render, resume, train
-    from mahrl.demos.record import record
     from mahrl.demos.store import Demonstrations
+    from mahrl.recording import record
     from mahrl.reports.page import report
     from mahrl.runs.folder import Run
     from mahrl.runs.team import Team
@@ -38,7 +38,7 @@ __all__ = [
 ]
 _HOMES = {
     "Demonstrations": "mahrl.demos.store",
-    "record": "mahrl.demos.record",
+    "record": "mahrl.recording",
     "Study": "mahrl.studies.folder",
     "ablate": "mahrl.studies.ablation",
     "report": "mahrl.reports.page",

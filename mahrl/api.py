@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from mahrl import scores
+from mahrl import files, plugins, scores
 from mahrl.config import limits, yaml_text
 from mahrl.config.resolve import resolve, resolve_domain
-from mahrl.config.schema import MAY_CHANGE_ON_RESUME
+from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
 from mahrl.demos.store import Demonstrations
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
-from mahrl.runs import code, files
+from mahrl.files import Location
+from mahrl.runs import code
 from mahrl.runs.changes import as_begun, refuse_changes
-from mahrl.runs.folder import Location, Run
+from mahrl.runs.folder import Run
 from mahrl.runs.team import Team, trained_as
 from mahrl.trials.trial import Trial
 
@@ -39,15 +40,18 @@ def train(
     overrides: Iterable[str] = (),
     out: Location | None = None,
     *,
+    trust: bool = False,
     quiet: bool = False,
 ) -> Run:
     """Train from a config file, a shipped config's name or a dict, and return the finished run.
 
     Ctrl-C and SIGTERM write a checkpoint, then raise `Interrupted`, a KeyboardInterrupt.
+    `trust` allows the code that the `config.yaml` of someone else's run names.
     """
+    given = override_layer(overrides)
     if not isinstance(config, Mapping) and Path(config).name == "config.yaml":
-        code.find_homes(Run(Path(config).parent))
-    resolved = resolve([*read_layers(config), override_layer(overrides)])
+        _vet(Run(Path(config).parent), given, trust)
+    resolved = resolve([*read_layers(config), given])
     if resolved.init_from is not None:
         origin = Path(resolved.init_from).expanduser().absolute()
         if not Run(origin).config_file.is_file():
@@ -68,6 +72,20 @@ def train(
     return run
 
 
+def _vet(earlier: Run, given: Layer, trust: bool) -> None:
+    """Before a config that may be a run's is run again."""
+    code.find_homes(earlier)
+    if earlier.summary_file.exists() or earlier.checkpoint_file.exists():
+        with code.guard(earlier, trust):
+            _permit_cluster(resolve(read_layers(earlier.config_file), training=False), given)
+
+
+def _permit_cluster(config: Config, given: Layer) -> None:
+    """A cluster answers with pickles, so whoever names it must be trusted."""
+    if config.ray_address and "ray_address" not in (key.lower() for key, _ in given.entries):
+        plugins.permit(f"a Ray cluster, {config.ray_address} (or set ray_address yourself)")
+
+
 def resume(
     folder: Location,
     overrides: Iterable[str] = (),
@@ -80,7 +98,9 @@ def resume(
 
     `trust` allows the code that someone else's run names; `accept_changes`, an edited plugin file.
     """
-    run = Run.existing(folder)
+    run, given = Run.existing(folder), override_layer(overrides)
+    if not trust and (link := next(filter(Path.is_symlink, run.path.rglob("*")), None)):
+        raise InputError(f"{link} is a link, and a resume would write through it; pass --trust")
     with run.writing():
         with code.guard(run, trust):
             layers = code.stored_layers(run, resuming=True, accept_changes=accept_changes)
@@ -93,7 +113,8 @@ def resume(
             )
             horizon = begun.schedule_horizon
             pinned = Layer.of("resume", {"horizon": horizon.as_tree()})
-            config = resolve([*layers, pinned, override_layer(overrides)])
+            config = resolve([*layers, pinned, given])
+            _permit_cluster(config, given)
         begun = begun.model_copy(update={"horizon": horizon})
         refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
         if run.kept_team_file.exists() and (reason := config.spec.mismatch(trained_as(run)[1])):
@@ -148,7 +169,7 @@ def render(
 
     `grad_cam` shows where the team looks; with `demos`, in an episode from that folder.
     """
-    from mahrl.pictures.render import SUFFIXES, draw, draw_saliency
+    from mahrl.pictures.render import SUFFIXES, draw
 
     if episode < 0:
         raise InputError(f"episode: should be 0 or more, not {episode}")
@@ -163,6 +184,8 @@ def render(
     )
     if not grad_cam:
         return draw(world, spec, job.seeds.item(), trial.play(job).transitions, file)
+    from mahrl.trials.saliency import draw_saliency
+
     (team, plays), *_ = trial.teams
     if not plays.all() or team.spec.agents != spec.agents:
         raise InputError("Grad-CAM needs the run's own agents, all played by its own team")

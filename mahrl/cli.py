@@ -95,11 +95,12 @@ def run(
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="The run's folder; by default new, in runs/.")
     ] = None,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a team."""
     with _only_json(as_json):
-        finished = mahrl.train(config, overrides or (), out, quiet=as_json)
+        finished = mahrl.train(config, overrides or (), out, trust=trust, quiet=as_json)
     if as_json:
         _print_summary(finished)
 

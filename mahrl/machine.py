@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 import psutil
 
 KEPT_BYTES = 2**28
+SPARE_FILES = 32  # for logs, checkpoints, imports and a replaced worker
 
 _PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -39,6 +41,13 @@ def _quota() -> int | None:
         time, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         return max(time // period, 1)
     return None
+
+
+def room_for(files_each: int) -> int:
+    """How many processes it can hold so many open files for, under `ulimit -n`."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = sys.maxsize if limit == resource.RLIM_INFINITY else limit
+    return max((limit - psutil.Process().num_fds() - SPARE_FILES) // files_each, 1)
 
 
 def memory_limit() -> int:

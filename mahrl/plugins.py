@@ -52,6 +52,11 @@ def refusing(reason: str | None) -> Iterator[None]:
         _refusal.reset(token)
 
 
+def permit(what: str) -> None:
+    if reason := _refusal.get():
+        raise InputError(f"{reason}, and it names {what}. If you trust it, pass --trust")
+
+
 def load(reference: str) -> Any:
     """The object that `my_file.py:name` or `my.module:name` names."""
     place, _, name = reference.rpartition(":")
@@ -116,10 +121,7 @@ def _favour(folder: str) -> None:
 @contextmanager
 def importing(what: str) -> Iterator[None]:
     """Guards and explains the import of `what`."""
-    if reason := _refusal.get():
-        raise InputError(
-            f"{reason}, and it names code to run: {what}. If you trust it, pass --trust"
-        )
+    permit(f"code to run: {what}")
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise, zip_longest
 import numpy as np
 
 from mahrl.arrays import Flags, Ints
-from mahrl.errors import SettingError
+from mahrl.errors import InputError, SettingError
 from mahrl.spaces import Picture, Space
 
 USUAL_STEPS = 1000  # a guess at an episode of unknown length
@@ -40,6 +40,19 @@ class Spec:
     has_script: bool = False
     has_counterfactuals: bool = False
     state_size: int = 0  # 0 if the domain has no `state`
+
+    def __post_init__(self) -> None:
+        """Kernels check no bounds, and a spec can come from a file."""
+        starts = [0, *(skill.first_input for skill in self.skills)]
+        end = max(
+            max(starts) + self.skill_inputs,
+            len(self.channels) * self.skill_inputs * self.has_readings,
+        )
+        sizes = set(
+            map(len, (self.agents, self.kinds, self.observation_spaces, self.action_spaces))
+        )
+        if len(sizes) > 1 or min(*starts, self.skill_inputs) < 0 or end > self.observation_size:
+            raise InputError("a domain's agents, spaces and skills do not fit each other")
 
     @cached_property
     def observation_size(self) -> int:

@@ -13,6 +13,7 @@ from test_methods import QUICK
 from test_trained import assert_onnx_acts_alike
 
 import mahrl
+from mahrl import files
 from mahrl.domains.atari.world import _push, _taps
 from mahrl.jobs import Flashback, Job, rows_of
 from mahrl.learners import descent
@@ -24,7 +25,6 @@ from mahrl.pictures import saliency
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.replay.planes import Planes, unpack
 from mahrl.rollout.lockstep import roll_out
-from mahrl.runs import files
 from mahrl.spaces import Picture, Space
 
 CATCH = f"{ROOT}/examples/catch.py:Catch"

@@ -11,7 +11,7 @@ import torch
 from support import SMALL, board_steps, command, outcome, train_small, write_small
 
 import mahrl
-from mahrl.runs import files
+from mahrl import files
 from mahrl.seeds import episode_seeds
 
 

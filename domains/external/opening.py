@@ -3,6 +3,7 @@
 import copy
 import importlib
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,8 @@ AGENT = "agent_0"
 
 # Families of environments that register with PettingZoo only when their package is imported.
 _FAMILY_PACKAGES = {"mpe": "mpe2"}
+# Some envs import a module, or read a file, that one of their keys names.
+_NAME_OR_PATH = re.compile(r"[:/\\]|\.[^\W\d]")
 
 
 class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
@@ -97,6 +100,9 @@ def open_env(name: str, keys: dict[str, Any], most_steps: int | None) -> petting
     """SettingError names the key at fault. Errors in the env's own code pass through."""
     family, _, rest = name.partition(":")
     keys = copy.deepcopy(keys)  # an env may change what it is given
+    for key, value in keys.items() if family in registry.FAMILIES else ():
+        if _NAME_OR_PATH.search(repr(value).replace("': ", "")):
+            plugins.permit(f"what could be a module or a file: {key}")
     if family == "gymnasium":
         return SingleAgent(_from_gymnasium(rest, keys, most_steps))
     if family == "pettingzoo":

@@ -2,12 +2,14 @@
 
 import io
 from importlib.resources.abc import Traversable
+from itertools import chain
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node
 
 from mahrl.errors import InputError
 
@@ -28,10 +30,21 @@ def read(file: Traversable) -> Any:
 def parse(text: bytes | str, source: str) -> Any:
     if len(text) > MOST_BYTES:
         raise InputError(f"{source}: is larger than the limit of {MOST_BYTES:,} bytes")
+    data = text if isinstance(text, bytes) else text.encode(errors="replace")
+    if data.count(b",") + data.count(b"- ") > MOST_VALUES:  # parsing them all would take seconds
+        raise InputError(f"{source}: holds more than {MOST_VALUES:,} values")
     yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = MOST_DEPTH
+    yaml.max_depth, build = MOST_DEPTH, yaml.constructor.construct_document
+
+    def checked(root: Node) -> Any:
+        check_size(root, source)  # before merge keys copy what their aliases stand for
+        return build(root)
+
+    yaml.constructor.construct_document = checked
     try:
         document = yaml.load(text)
+    except InputError:
+        raise
     except MaxDepthExceededError:
         raise InputError(f"{source}: nests deeper than the limit of {MOST_DEPTH}") from None
     except MarkedYAMLError as error:
@@ -39,7 +52,6 @@ def parse(text: bytes | str, source: str) -> Any:
     except (YAMLError, ValueError, TypeError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source}: is not YAML in UTF-8 or UTF-16: {reason}") from None
-    check_size(document, source)
     return document
 
 
@@ -57,17 +69,22 @@ def _explain(error: MarkedYAMLError) -> str:
 
 
 def check_size(document: Any, source: str) -> None:
-    """Aliases can make a short text stand for a vast or endless document."""
-    level, count = [document], 0
+    """Of values or of YAML's nodes. Aliases can make a short text stand for an endless document."""
+    level, count, letters = [document], 0, 0
     for _ in range(MOST_DEPTH + 1):
         below: list[Any] = []
-        for value in level:
-            if isinstance(value, dict | list | tuple):
-                count += len(value)
-                if count > MOST_VALUES:
-                    raise InputError(f"{source}: holds more than {MOST_VALUES:,} values")
+        for each in level:
+            value = each.value if isinstance(each, Node) else each
+            if isinstance(each, MappingNode):
+                below += chain.from_iterable(value)
+            elif isinstance(value, dict | list | tuple):
                 below += value.values() if isinstance(value, dict) else value
-        level = below
+            letters += len(value) if isinstance(value, str) else 0
+            if count + len(below) > MOST_VALUES:
+                raise InputError(f"{source}: holds more than {MOST_VALUES:,} values")
+            if letters > MOST_BYTES:
+                raise InputError(f"{source}: holds more than {MOST_BYTES:,} bytes of text")
+        level, count = below, count + len(below)
     if level:
         raise InputError(f"{source}: nests deeper than the limit of {MOST_DEPTH}")
 
@@ -78,4 +95,6 @@ def dump(document: Any) -> str:
         list, lambda writer, items: writer.represent_sequence("tag:yaml.org,2002:seq", items, True)
     )
     yaml.dump(document, text)
+    if len(text.getvalue().encode()) > MOST_BYTES:
+        raise InputError(f"config: written out, it passes the limit of {MOST_BYTES:,} bytes")
     return text.getvalue()

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from mahrl import files
 from mahrl.errors import InputError
+from mahrl.files import Location
 from mahrl.jobs import Table, join_tables
 from mahrl.replay.planes import unpacked_rows
-from mahrl.runs import files
-from mahrl.runs.folder import Location
 from mahrl.spec import Spec
 
 KIND = "demonstration"

@@ -11,12 +11,12 @@ from mahrl.context import Context
 from mahrl.jobs import Table
 from mahrl.learners.deterministic import TD3
 from mahrl.learners.learner import Batch, Learner, Task, unstacked
-from mahrl.learners.model_settings import Connected
 from mahrl.learners.off_policy import OffPolicyLearners
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import OffPolicySettings, TD3Settings
 from mahrl.networks.autograd import forward
 from mahrl.policies.connected import remaining
+from mahrl.policies.connected_settings import Connected
 from mahrl.spec import Spec
 
 LOWER = "lower_"  # what the names of its weights and figures start with

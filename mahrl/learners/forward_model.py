@@ -16,6 +16,8 @@ from mahrl.replay.planes import Planes
 from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec
 
+FARTHEST = 1e12  # keeps a poor model's drift finite
+
 
 class ForwardModel(SideLearner):
     """One for each group. Results hold `envs` runs of steps; `shared` is a learner's replay."""
@@ -77,7 +79,7 @@ class ForwardModel(SideLearner):
 
         seen, whole = at("observations", 0), at("acted", 0).copy()
         for step in range(horizon):
-            seen = model.step(seen, at("actions", step))[0]
+            seen = model.step(seen, at("actions", step))[0].clip(-FARTHEST, FARTHEST)
             whole &= at("acted", step) & (at("next_times", step) > step)
         return seen - at("next_observations", horizon - 1), whole
 

@@ -1,29 +1,21 @@
 """Off-policy learners that work beside evolution, and so learn from whole episodes."""
 
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mahrl.arrays import Metrics, Parameters
 from mahrl.context import Context
 from mahrl.jobs import Result
-from mahrl.learners.deterministic import TD3
 from mahrl.learners.dqn import DQN
 from mahrl.learners.learner import Task
 from mahrl.learners.off_policy import OffPolicyLearners
-from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import OffPolicySettings
+from mahrl.learners.settings import DQNSettings, OffPolicySettings
 from mahrl.policies.hierarchy import HierarchicalPolicy
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.schema import Settings
 from mahrl.spaces import Space
-from mahrl.spec import Spec
-
-if TYPE_CHECKING:
-    from mahrl.methods.merl import MERL
-    from mahrl.methods.selectors import Learned
 
 
 class Guide(OffPolicyLearners):
@@ -38,21 +30,12 @@ class Guide(OffPolicyLearners):
         return {} if self.guest else super().champion()
 
 
-def _feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> OffPolicySettings:
+def feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> OffPolicySettings:
     """A generation's episodes, end to end, are one long segment."""
     keys = {name: value for name, value in learner if name in OffPolicySettings.model_fields}
     shared_by = "type" if evolution.population_per == "type" else "agent"
     fixed: dict[str, Any] = {"shared_by": shared_by, "envs": 1, "warmup": 0, "time_feature": False}
     return OffPolicySettings.model_construct(**keys | fixed | more)
-
-
-def team_learners(
-    method: "MERL", spec: Spec, scaler: ObservationScaler | None, context: Context
-) -> Guide:
-    settings = _feeding(method, method.learner, time_feature=method.time_feature)
-    sizes = len(method.groups(spec)), method.inputs(spec).size, spec.continuous
-    td3 = TD3(method.learner, Task(partial(method.observer, spec), *sizes, spec.choices), context)
-    return Guide(settings, spec, td3, scaler, context)
 
 
 class SelectorLearners(Guide):
@@ -61,19 +44,20 @@ class SelectorLearners(Guide):
     def __init__(
         self,
         method: CoevolutionSettings,
-        selector: "Learned",
+        selector: DQNSettings,
+        n_step: int,
         policy: HierarchicalPolicy,
         context: Context,
     ) -> None:
-        self._policy, self._hold, self.guest = policy, selector.hold, selector.EVOLVES
-        inputs, agents = selector.inputs(policy.spec).size, len(policy.spec.agents)
+        self._policy, self._hold = policy, policy.upper.hold
+        inputs, agents = policy.upper.inputs.size, len(policy.spec.agents)
         spec = replace(
             policy.spec,
             observation_spaces=(Space("Box", (inputs,)),) * agents,
             action_spaces=(Space("Discrete", sizes=(len(policy.options),), starts=(0,)),) * agents,
         )
         task = Task(method.build, len(method.groups(spec)), inputs, 0, spec.choices)
-        settings = _feeding(method, selector, n_step=selector.n_step * selector.hold)
+        settings = feeding(method, selector, n_step=n_step * self._hold)
         super().__init__(settings, spec, DQN(selector, task, context), None, context)
 
     def tell(self, result: Result) -> None:

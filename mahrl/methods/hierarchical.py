@@ -132,7 +132,8 @@ class Hierarchical(CoevolutionSettings, Method):
         selector, policy, migration = self.selector, self.policy(spec), None
         parts: dict[str, Optimizer] = {}
         if isinstance(selector, Learned):
-            parts["dqn"] = dqn = SelectorLearners(self, selector, policy, context)
+            parts["dqn"] = dqn = SelectorLearners(self, selector, selector.n_step, policy, context)
+            dqn.guest = selector.EVOLVES
             if isinstance(selector, Both):
                 migration = Migration(dqn, dqn.members, selector.sync_period)
         if selector.EVOLVES:

@@ -1,6 +1,7 @@
 """Multi-agent evolutionary reinforcement learning (Khadka et al. 2020)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mahrl.context import Context
@@ -48,10 +49,15 @@ class MERL(CCEA):
     def migration(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "Migration":
-        from mahrl.learners.guides import team_learners
+        from mahrl.learners.deterministic import TD3
+        from mahrl.learners.guides import Guide, feeding
+        from mahrl.learners.learner import Task
         from mahrl.populations.coevolution import Migration
 
-        learners = team_learners(self, spec, scaler, context)
+        settings = feeding(self, self.learner, time_feature=self.time_feature)
+        sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
+        td3 = TD3(self.learner, Task(partial(self.observer, spec), *sizes), context)
+        learners = Guide(settings, spec, td3, scaler, context)
         return Migration(learners, learners.members, self.sync_period)
 
     def footprint(self, spec: Spec) -> dict[str, int]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from mahrl.context import Context
 from mahrl.errors import SettingError
 from mahrl.learners import settings
-from mahrl.learners.model_settings import Connected
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import OffPolicySettings, SharedBy
 from mahrl.methods.base import unless_bounded, unless_bounded_box
@@ -16,6 +15,7 @@ from mahrl.methods.gradient import GradientMethod
 from mahrl.networks.base import Network
 from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.policies.base import Policy
+from mahrl.policies.connected_settings import Connected
 from mahrl.schedule import Rate, Schedule
 from mahrl.schema import Count, Switch, changed, key
 from mahrl.spaces import Space

@@ -25,7 +25,7 @@ class Routed:
     ) -> None:
         # The kernel checks no bounds, and weights can come from a file.
         if weights.shape != (len(first_input), network.size):
-            raise ValueError(f"weights of shape {weights.shape} do not fit {network}")
+            raise RunError(f"weights of shape {weights.shape} do not fit {network}")
         self.routes = routes
         widths, weights = network.width_array, np.ascontiguousarray(weights, np.float32)
         self._fixed: tuple[Any, ...]
@@ -47,6 +47,8 @@ class Routed:
         `groups` [agents] says which member of its team each agent uses.
         """
         teams, count, size = members.shape
+        if groups.max() >= count:
+            raise RunError(f"there are weights for {count} networks, and {groups.max() + 1} act")
         routes = (np.arange(teams)[:, None] * count + groups).repeat(episodes, axis=0)
         first_input = np.zeros(teams * count, np.int64)
         return cls(network, members.reshape(-1, size), routes, first_input, squash=squash)

@@ -7,9 +7,9 @@ from operator import itemgetter
 from pathlib import Path
 
 import matplotlib
-import numpy as np
 from PIL import Image
 
+from mahrl import files
 from mahrl.arrays import Array
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.adapter import rendered
@@ -19,8 +19,6 @@ from mahrl.jobs import Table
 from mahrl.pictures.plot import Plot
 from mahrl.pictures.strokes import Strokes
 from mahrl.pictures.style import STYLE
-from mahrl.runs import files
-from mahrl.runs.team import Team
 from mahrl.spec import Spec
 
 SUFFIXES = (".gif", ".png", ".svg", ".pdf")
@@ -31,38 +29,23 @@ FRAME_MS, LAST_FRAME_MS = 100, 1500
 @matplotlib.rc_context(STYLE)
 def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path | None) -> None:
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
-    stride = _stride(steps)
+    stride = stride_of(steps)
     if not world.SKETCHES:
-        return _show(_own_frames(world, spec, seed, steps, stride), file)
+        return show(_own_frames(world, spec, seed, steps, stride), file)
     plot = Plot(spec, world.sketch(steps), Strokes.of(spec, steps))
     if file is None or file.suffix.lower() == ".gif":
-        return _show(plot.frames(stride), file)
+        return show(plot.frames(stride), file)
     with files.replacing(file) as partial:
         return plot.figure.savefig(
             partial, format=file.suffix[1:].lower(), dpi=200, bbox_inches="tight"
         )
 
 
-def draw_saliency(team: Team, steps: Table, file: Path | None) -> None:
-    """A still holds several frames, spread over the episode."""
-    from mahrl.pictures.saliency import overlays
-
-    def sheet(frames: list[Array]) -> Array:
-        chosen = np.linspace(0, len(frames) - 1, 6).round().astype(int).reshape(-1, 2)
-        return np.vstack([np.hstack([_framed(frames[i]) for i in row]) for row in chosen])
-
-    _show(overlays(team, steps, _stride(steps)), file, sheet)
-
-
-def _framed(picture: Array) -> Array:
-    return np.pad(picture, ((4, 4), (4, 4), (0, 0)), constant_values=255)
-
-
-def _stride(steps: Table) -> int:
+def stride_of(steps: Table) -> int:
     return -(-len(steps["acted"]) // MOST_FRAMES)
 
 
-def _show(
+def show(
     frames: Iterator[Array],
     file: Path | None,
     still: Callable[[list[Array]], Array] = itemgetter(-1),

@@ -5,11 +5,11 @@ import numpy as np
 from mahrl.arrays import Floats, Ints
 from mahrl.groups import Groups
 from mahrl.jobs import Job
-from mahrl.learners.model_settings import Connected
 from mahrl.networks.routed import Running
 from mahrl.policies import acting
 from mahrl.policies.actors import Actor
 from mahrl.policies.base import Policy
+from mahrl.policies.connected_settings import Connected
 from mahrl.scene import Scene
 from mahrl.spec import Spec
 

@@ -20,6 +20,10 @@ class SumTrees:
 
     def set(self, rows: Ints, weights: Doubles) -> None:
         """Both are [learners, count]."""
+        if (
+            rows.shape != weights.shape
+        ):  # the kernel checks no bounds, and they can come from a file
+            raise ValueError(f"weights of shape {weights.shape} do not fit rows of {rows.shape}")
         _set(self._nodes, rows + self._first_leaf, weights)
 
     def draw(self, uniform: Doubles) -> tuple[Ints, Doubles]:

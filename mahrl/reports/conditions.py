@@ -9,7 +9,8 @@ import numpy as np
 from mahrl.arrays import Doubles
 from mahrl.config import yaml_text
 from mahrl.errors import InputError
-from mahrl.runs.folder import Location, Run
+from mahrl.files import Location
+from mahrl.runs.folder import Run
 from mahrl.studies.folder import Cell, Row, Study
 
 MEASURES = ("return", "success")

@@ -5,13 +5,13 @@ import html
 import math
 from pathlib import Path
 
+from mahrl import files
 from mahrl.errors import InputError
+from mahrl.files import Location
 from mahrl.reports import figures, tables
 from mahrl.reports.conditions import MEASURES, read_conditions
 from mahrl.reports.figures import Drawing
 from mahrl.reports.tables import Table
-from mahrl.runs import files
-from mahrl.runs.folder import Location
 
 SOLVED = 0.9  # success
 

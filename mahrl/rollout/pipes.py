@@ -19,6 +19,7 @@ from mahrl.rollout.executor import ATTEMPTS, STARTUP_SECONDS, Executor, Play
 log = logging.getLogger(__name__)
 
 CLOSING_SECONDS = 2.0  # for an idle worker to close its environments
+FILES_EACH = 8  # two pipes, four memories, and a map of two of those
 
 
 class _Worker:
@@ -97,11 +98,13 @@ class PipeExecutor(Executor):
     """Job n goes to worker n % workers, so a slot stays put and workers need no feeding."""
 
     def __init__(self, play: Play, workers: int, timeout: float) -> None:
-        self._play, self._timeout, self.width = play, timeout, workers
+        if workers > (room := machine.room_for(FILES_EACH)):
+            log.warning("`ulimit -n` leaves room for %d workers, not %d", room, workers)
+        self._play, self._timeout, self.width = play, timeout, min(workers, room)
         self._jobs: Sequence[Job] = ()
         self._workers: list[_Worker] = []
         try:
-            for _ in range(workers):
+            for _ in range(self.width):
                 self._workers.append(_Worker(play, timeout))
         except BaseException:
             self.close()

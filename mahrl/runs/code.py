@@ -11,12 +11,11 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from mahrl import plugins, registry
+from mahrl import files, plugins, registry
 from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, read_layers
 from mahrl.errors import InputError
-from mahrl.runs import files
 from mahrl.runs.folder import Run
 
 log = logging.getLogger(__name__)
@@ -69,7 +68,7 @@ def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
             origin = earlier[copy]["origin"]
         record[copy] = {"origin": origin, "sha256": hashlib.sha256(source).hexdigest()}
     text = yaml_text.dump(stored)
-    if foreign_ids(stored) or origins or _names_a_function(stored):
+    if foreign_ids(stored) or origins or _names_a_function(stored) or stored["ray_address"]:
         signature = (
             _sign(yaml_text.parse(text, "config"), record, create=True)
             if mine
@@ -171,7 +170,7 @@ def _sign(config: Any, record: dict[str, Any], create: bool) -> str | None:
         config = {
             name: value
             for name, value in config.items()
-            if name not in (*MAY_CHANGE_ON_RESUME, "horizon")
+            if name == "ray_address" or name not in (*MAY_CHANGE_ON_RESUME, "horizon")
         }
     return hmac.new(key, repr((config, record)).encode(), "sha256").hexdigest()
 

@@ -12,12 +12,12 @@ from tensorboardX import summary
 from tensorboardX.proto.summary_pb2 import HistogramProto, Summary
 
 from mahrl.arrays import Array, Parameters
+from mahrl.files import as_text
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
 from mahrl.pictures import thumbnails
 from mahrl.pictures.strokes import Strokes
 from mahrl.runs.code import portable
-from mahrl.runs.files import as_text
 from mahrl.runs.metrics import FIRST_GROUP
 from mahrl.seeds import episode_seeds
 

@@ -3,7 +3,6 @@
 import itertools
 import json
 import logging
-import os
 import platform
 import re
 import time
@@ -15,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 
+from mahrl import files
 from mahrl.arrays import State
 from mahrl.errors import InputError
-from mahrl.runs import files
+from mahrl.files import Location
 from mahrl.runs.populations import Population, populations_in
 
 if TYPE_CHECKING:
@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 _PACKAGES = ("mahrl", "deap", "gymnasium", "numba", "numpy", "pettingzoo", "tensorboardX", "torch")
 
 GLANCE_SECONDS = 0.5  # longer than `is_being_written` holds the lock
-
-Location = str | os.PathLike[str]
 
 
 class Run:

@@ -9,7 +9,7 @@ from typing import Any
 from mahrl import plugins
 from mahrl.arrays import State
 from mahrl.config.schema import Config
-from mahrl.errors import InputError, Interrupted
+from mahrl.errors import InputError, Interrupted, RunError
 from mahrl.loop import Loop
 from mahrl.machine import cores
 from mahrl.policies.base import Policy
@@ -88,10 +88,13 @@ def conduct(run: Run, loop: Loop, checkpoint: State | None, mine: bool, quiet: b
         board = run.path.parent if run.path.parent.name == "runs" else run.path
         reporter.say(f"{verb} in {run.path}")
         reporter.say(f"Watch with: tensorboard --logdir {shlex.quote(str(board))}")
+        again = f"mahrl resume {shlex.quote(str(run.path))}"
         try:
             trainer.train(stop)
+        except OSError as error:
+            stopped = f"the run stopped: {error}. Its last checkpoint stands"
+            raise RunError(f"{stopped}; mend the cause, then: {again}") from error
         except KeyboardInterrupt as interrupt:
-            again = f"mahrl resume {shlex.quote(str(run.path))}"
             raise Interrupted(
                 f"{str(interrupt) or 'interrupted'}; continue with: {again}"
             ) from None

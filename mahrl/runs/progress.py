@@ -1,5 +1,6 @@
 """What a run tells its user: a bar on a terminal, plain lines in a pipe, and the text log."""
 
+import contextlib
 import logging
 import sys
 import time
@@ -13,12 +14,24 @@ LINE_SECONDS = 5.0
 log = logging.getLogger("mahrl")
 
 
+class _LogFile(logging.FileHandler):
+    """On a full disk it keeps quiet, since the run's own files then fail with the cause."""
+
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            super().close()
+
+
 class Reporter:
     """While open, copies the package's log into `log_file`, and shows its warnings."""
 
     def __init__(self, log_file: Path, quiet: bool) -> None:
         self._quiet, self._last_line = quiet, -LINE_SECONDS
-        self._file = logging.FileHandler(log_file, encoding="utf-8")
+        self._file = _LogFile(log_file, encoding="utf-8")
         self._file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         self._handlers: list[logging.Handler] = [self._file]
         if not log.hasHandlers():  # the handler above would silence logging's own last resort

@@ -9,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from mahrl import registry
+from mahrl import files, registry
 from mahrl.arrays import Parameters, State
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.jobs import Job
 from mahrl.methods.base import Method
 from mahrl.problems import first_problem
-from mahrl.runs import code, files
+from mahrl.runs import code
 from mahrl.runs.folder import Run
 from mahrl.scene import Scene
 from mahrl.spec import Spec
@@ -114,7 +114,12 @@ def trained_as(run: Run) -> tuple[State, Spec]:
 
 
 def _spec(state: State) -> Spec:
-    return TypeAdapter(Spec).validate_python(state["spec"])
+    try:
+        return TypeAdapter(Spec).validate_python(state["spec"])
+    except ValidationError as error:
+        raise InputError(
+            f"the team's file is damaged: {first_problem(error).reason}"[:200]
+        ) from None
 
 
 def _read(run: Run, at: int | float | str | None) -> State:

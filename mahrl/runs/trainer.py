@@ -5,12 +5,12 @@ import threading
 import time
 from typing import Any
 
-from mahrl import scores
+from mahrl import files, scores
 from mahrl.arrays import Metrics, Parameters, State
 from mahrl.errors import Interrupted
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
-from mahrl.runs import dashboard, files
+from mahrl.runs import dashboard
 from mahrl.runs.folder import Run
 from mahrl.runs.gauges import Gauges
 from mahrl.runs.metrics import MetricsLog, stride

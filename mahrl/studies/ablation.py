@@ -8,15 +8,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from mahrl import machine
+from mahrl import files, machine
 from mahrl.config import limits, yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Source
 from mahrl.errors import InputError, Interrupted
-from mahrl.runs import code, files
+from mahrl.files import Location
+from mahrl.runs import code
 from mahrl.runs.archive import FileArchive
 from mahrl.runs.changes import as_begun, first_change
-from mahrl.runs.folder import Location, Run
+from mahrl.runs.folder import Run
 from mahrl.runs.signals import stop_requests
 from mahrl.studies.cell import Order, carry_out
 from mahrl.studies.design import Design, read_design

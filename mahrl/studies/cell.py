@@ -9,11 +9,10 @@ import sys
 import traceback
 from typing import Any, NamedTuple
 
-import mahrl
-from mahrl import machine
+from mahrl import api, files, machine
 from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
-from mahrl.runs import files
+from mahrl.errors import InputError, RunError
 from mahrl.studies.folder import CellRun
 
 
@@ -34,7 +33,7 @@ def carry_out(order: Order) -> None:
             _train(run, order)
             _score_in_worlds(run, order)
     except Exception as error:
-        expected = isinstance(error, mahrl.InputError | mahrl.RunError | OSError)
+        expected = isinstance(error, InputError | RunError | OSError)
         if not run.is_being_written():
             note_failure(run, str(error) if expected else traceback.format_exc())
 
@@ -50,18 +49,18 @@ def _train(run: CellRun, order: Order) -> None:
         if not run.checkpoint_file.exists():  # it was killed while copying its plugin files
             shutil.rmtree(run.path / "plugins", ignore_errors=True)
             run.code_file.unlink(missing_ok=True)
-        mahrl.train(tree, out=run.path, quiet=True)
+        api.train(tree, out=run.path, quiet=True)
     elif run.status != "finished":
         settings = [f"{name}={json.dumps(tree[name])}" for name in MAY_CHANGE_ON_RESUME]
         allowed = {"trust": order.trust, "accept_changes": order.accept_changes}
-        mahrl.resume(run.path, settings, quiet=True, **allowed)
+        api.resume(run.path, settings, quiet=True, **allowed)
 
 
 def _score_in_worlds(run: CellRun, order: Order) -> None:
     scores = run.world_scores(order.worlds)
     for name in order.worlds.keys() - scores.keys():
         changes = [f"{key}={json.dumps(value)}" for key, value in order.worlds[name].items()]
-        scores[name] = mahrl.evaluate(
+        scores[name] = api.evaluate(
             run.path, changes, trust=order.trust, accept_changes=order.accept_changes
         )
     if order.worlds:

@@ -17,8 +17,8 @@ from mahrl.config.resolve import for_eval, resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, locate, override_layer, read_layers, shipped
 from mahrl.errors import InputError, SettingError, suggest
+from mahrl.files import as_text
 from mahrl.problems import first_problem
-from mahrl.runs.files import as_text
 from mahrl.schema import Count, Settings, Whole, expecting, key, plain
 from mahrl.studies.folder import Cell
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from mahrl import files
 from mahrl.errors import InputError
-from mahrl.runs import files
-from mahrl.runs.files import as_text
-from mahrl.runs.folder import Location, Run
+from mahrl.files import Location, as_text
+from mahrl.runs.folder import Run
 
 FORMAT_VERSION = 1  # of study.json and worlds.json
 

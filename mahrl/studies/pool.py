@@ -41,6 +41,7 @@ class _Process:
 
 def in_parallel(orders: Sequence[Order], jobs: int, stop: threading.Event) -> Iterator[Order]:
     """Yields each order as it ends. On `stop`, running cells write a checkpoint and end."""
+    jobs = min(jobs, machine.room_for(2))
     waiting, cores = deque(orders), max(machine.cores() // jobs, 1)
     busy: list[_Process] = []
     try:

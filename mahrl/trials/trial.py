@@ -12,11 +12,12 @@ from mahrl.config.resolve import for_eval, resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, override_layer
 from mahrl.errors import InputError, suggest
+from mahrl.files import Location
 from mahrl.jobs import Job, Result
 from mahrl.policies.base import Policy
 from mahrl.runs import code
 from mahrl.runs.changes import refuse_changes
-from mahrl.runs.folder import Location, Run
+from mahrl.runs.folder import Run
 from mahrl.runs.team import Team
 from mahrl.seeds import episode_seeds
 from mahrl.spec import Spec
@@ -101,7 +102,8 @@ def _config(
     with code.guard(run, trust):
         layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)
         stored = resolve(
-            [*layers, Layer.of("eval", {"workers": 0, "executor": "pipes"})], training=False
+            [*layers, Layer.of("eval", {"workers": 0, "executor": "pipes", "ray_address": None})],
+            training=False,
         )
     options = Layer.of("eval", {key: value for key, value in given.items() if value is not None})
     layers = [Layer.of(str(run.config_file), for_eval(stored)), override_layer(overrides), options]

@@ -9,7 +9,8 @@ from mahrl.config.sources import Layer, Source, override_layer, read_layers, shi
 from mahrl.demos.store import Demonstration, Demonstrations
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, Interrupted, SettingError, suggest
-from mahrl.runs.folder import Location, Run
+from mahrl.files import Location
+from mahrl.runs.folder import Run
 from mahrl.runs.signals import stop_requests
 from mahrl.seeds import episode_seeds
 from mahrl.trials.trial import Trial

@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al. 2017): where a convolutional policy finds reasons for its action."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from mahrl.jobs import Table
 from mahrl.networks.autograd import bound_in_torch
 from mahrl.networks.convolution import Convolutional
 from mahrl.networks.graph_pieces import gradients
+from mahrl.pictures.render import show, stride_of
 from mahrl.policies.actors import Actor
 from mahrl.replay.planes import unpack
 from mahrl.runs.team import Team
@@ -107,3 +109,17 @@ def _as_colours(view: Array, picture: Picture) -> Array:
     if picture.channels != 3:
         planes = np.stack([planes[-1] if view.dtype == np.uint8 else planes.max(axis=0)] * 3)
     return np.moveaxis(planes, 0, 2)
+
+
+def draw_saliency(team: Team, steps: Table, file: Path | None) -> None:
+    """A still holds several frames, spread over the episode."""
+
+    def sheet(frames: list[Array]) -> Array:
+        chosen = np.linspace(0, len(frames) - 1, 6).round().astype(int).reshape(-1, 2)
+        return np.vstack([np.hstack([_framed(frames[i]) for i in row]) for row in chosen])
+
+    show(overlays(team, steps, stride_of(steps)), file, sheet)
+
+
+def _framed(picture: Array) -> Array:
+    return np.pad(picture, ((4, 4), (4, 4), (0, 0)), constant_values=255)

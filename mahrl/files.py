@@ -23,6 +23,7 @@ from mahrl.arrays import Array, State
 from mahrl.errors import InputError, RunError
 
 FORMAT_VERSION = 1  # of checkpoints, teams and demonstrations
+Location = str | os.PathLike[str]
 
 
 class DamagedFileError(InputError):
@@ -33,6 +34,7 @@ class DamagedFileError(InputError):
 def replacing(path: Path, backup: Path | None = None) -> Iterator[Path]:
     """Gives a path to write, which then takes `path`'s place. The old file may become `backup`."""
     partial = path.with_name(f"{path.name}.partial")
+    partial.unlink(missing_ok=True)  # in someone else's folder it could be a link
     try:
         yield partial
         _sync(partial)
