@@ -6,9 +6,11 @@ method:
   envs: 4
   steps: 32
   gamma: 0.98
-  gae_lambda: 0.95
+  gae_lambda: 0.8
+  rate: 1
   fisher:
-    kl: 0.005
+    kl: 0.02
+    damping: 0.03
     momentum: 0   # in so short a run, it would only carry stale steps
   normalise_observations: true
   normalise_rewards: true

@@ -6,11 +6,9 @@ method:
   id: random
   episodes: 8
   forward_model:
-    hidden: [32, 32]
-    rate: {start: 1e-2, kind: square}
-    batch: 2048   # the rare steps in which the angle wraps would swamp a small one
-    buffer: 1.5e6
+    rate: {start: 2e-3}
+    huber: 0.02   # or the rare steps in which the angle wraps would swamp the rest
 budget:
-  frames: 1.5e6
+  frames: 3e5
 validation:
   episodes: 1

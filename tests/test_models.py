@@ -169,3 +169,15 @@ def test_so_does_the_distance_reward(method):
 def test_what_makes_no_sense_is_refused_with_the_reason(config, override, message):
     with pytest.raises(mahrl.InputError, match=message):
         configure(config, override)
+
+
+def test_hubers_loss_fits_the_usual_step_despite_rare_jumps():
+    def ratio(*more):
+        run = mahrl.train(
+            "docking_forward_model", ["budget.frames=6e4", "test.episodes=1", *more], quiet=True
+        )
+        return latest(run, "model_one_step_error/chaser_0") / latest(
+            run, "model_no_change_error/chaser_0"
+        )
+
+    assert ratio() < 0.15 < ratio("method.forward_model.huber=null")

@@ -122,6 +122,9 @@ class ForwardModel(SideLearner):
         )
         errors = (torch.cat(outputs, dim=2) - targets) * counted
         slopes = (errors * (2 / settings.batch)).split(size, dim=2)
+        if settings.huber:
+            limit = 2 * settings.huber / settings.batch
+            slopes[0].clamp_(-limit, limit)
         gradients = [pull(slope) for pull, slope in zip(pulls, slopes, strict=True)]
         self._descent.step(torch.cat(gradients, dim=1), context.now(settings.rate))
         return errors

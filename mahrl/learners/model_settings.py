@@ -9,6 +9,7 @@ from mahrl.schedule import Rate
 from mahrl.schema import (
     Amount,
     Count,
+    Positive,
     Settings,
     Switch,
     Whole,
@@ -24,6 +25,9 @@ class ForwardModelSettings(Settings):
     hidden: Widths = key((64, 64), "The hidden layers of both networks.")
     rate: Rate = key(1e-3, "The learning rate (Adam).")
     batch: Count = key(256, "Transitions in an update.")
+    huber: Positive | None = key(
+        None, "Past so many deviations, an error in the observation counts linearly, not squared."
+    )
     updates_per_frame: Amount = key(0.05, "Updates for each frame after the first samples.")
     pretraining: Whole = key(0, "Updates on the first samples, before anything else learns.")
     buffer: Count | None = key(
