@@ -84,6 +84,7 @@ def rows() -> list[Row]:
     )
     small, sbx = td3(64, 256), partial(peer, "sb3", "td3_updates", "sbx")
     one, two = (partial(rollouts, configured("rover_12uav", f"workers={n}")) for n in (1, 2))
+    large_sbx = sbx(12, 256, 512)
     vmas = partial(peer, "benchmarl", "env_steps", "vmas")
     sb3 = peer("sb3", "td3_updates", "stable_baselines3", 12, 64, 256)
     return [
@@ -105,7 +106,14 @@ def rows() -> list[Row]:
         Row("six TD3 skills, 64x64, batch 256", skills, "SBX", sbx(4, 64, 256), 2),
         Row("one TD3 learner, 64x64, batch 256", small, "SBX", sbx(12, 64, 256), 1),
         Row("the same", small, "Stable-Baselines3", sb3, 4),
-        Row("one TD3 learner, 256x256, batch 512", td3(256, 512), "SBX", sbx(12, 256, 512), 2),
+        Row(
+            "one TD3 learner, 256x256, batch 512, bfloat16",
+            td3(256, 512, precision="bfloat16"),
+            "SBX",
+            large_sbx,
+            2,
+        ),
+        Row("the same in float32", td3(256, 512), "SBX", large_sbx),
         Row("`rover_12uav`'s rollouts, two workers", two, "one worker", one, 1.8),
     ]
 

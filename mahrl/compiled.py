@@ -24,12 +24,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def subkernel(function: Function) -> Function:
-    """A piece of a kernel: callable only from compiled code, and cheap to call from there."""
-    options: dict[str, Any] = {
-        "forceinline": True,
-        "no_cpython_wrapper": True,
-        # Pieces allocate nothing, and counting references would cost more than their work.
-        "_nrt": False,
-    }
+def routine(function: Function, inline: bool = False) -> Function:
+    """A large piece of a kernel, callable only from compiled code."""
+    # Pieces allocate nothing, and counting references would cost more than their work.
+    options: dict[str, Any] = {"forceinline": inline, "no_cpython_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def subkernel(function: Function) -> Function:
+    """A small one, which is copied to wherever it is called."""
+    return routine(function, inline=True)

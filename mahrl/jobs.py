@@ -9,7 +9,9 @@ import numpy as np
 
 from mahrl.arrays import Array, Doubles, Flags, Ints, Parameters, Seeds
 
-JOB_BYTES = 288 * 1024  # the most weights in a job, so that they stay in a core's cache
+CACHED_BYTES = 288 * 1024  # the most weights in a job that stay in a core's cache
+STREAMED_BYTES = 6 * 2**20  # or in the shared cache, if that is too few teams to pay for Python
+LEAST_CACHED_TEAMS = 4
 
 Table = dict[str, Array]  # named columns of equal length
 World = Literal["train", "test"]
@@ -80,7 +82,8 @@ class Job:
             fair_share = -(-episodes // workers)
             most_episodes = fair_share if self.segment else min(fair_share, most_episodes)
         team_bytes = sum(array[0].nbytes for array in self.parameters.values() if len(array) > 1)
-        most_teams = max(min(JOB_BYTES // max(team_bytes, 1), most_episodes // episodes), 1)
+        room = CACHED_BYTES if LEAST_CACHED_TEAMS * team_bytes <= CACHED_BYTES else STREAMED_BYTES
+        most_teams = max(min(room // max(team_bytes, 1), most_episodes // episodes), 1)
         if teams <= most_teams and episodes <= most_episodes:
             return [self]
         return [

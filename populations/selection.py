@@ -1,15 +1,12 @@
-"""Who survives and who breeds. DEAP does the choosing, on small handles."""
+"""Who survives and who breeds. DEAP ranks the members, as small handles."""
 
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from deap import tools
 from numpy.random import Generator
 
-from mahrl.arrays import Floats
+from mahrl.arrays import Doubles, Floats, Ints
 
 
 class Member(NamedTuple):
@@ -50,17 +47,13 @@ def anchors(members: list[Member], behaviour: Floats, kept: list[int], count: in
     return chosen
 
 
-def parents(members: list[Member], count: int, size: int) -> list[int]:
-    """The rows of the winners of `count` tournaments of `size`. Call it under `seeded_like`."""
-    return [member.row for member in tools.selTournament(members, count, size)]
-
-
-@contextmanager
-def seeded_like(rng: Generator) -> Iterator[None]:
-    """DEAP draws from Python's global generator, which belongs to the user."""
-    users_state = random.getstate()
-    random.seed(rng.random())
-    try:
-        yield
-    finally:
-        random.setstate(users_state)
+def parents(fitness: Doubles, count: int, size: int, rng: Generator) -> Ints:
+    """[populations, count] The winners of tournaments of `size`, by fitness [populations, *, 2]."""
+    each = np.arange(len(fitness))[:, None]
+    entrants = rng.integers(fitness.shape[1], size=(len(fitness), count, size))
+    # Complex numbers compare by their first part, then by their second.
+    winners = (
+        np.ascontiguousarray(fitness).view(complex)[each[..., None], entrants, 0].argmax(axis=2)
+    )
+    rows: Ints = entrants[each, np.arange(count), winners]
+    return rows

@@ -96,17 +96,14 @@ class Populations:
 
     def breed(self, migrants: Floats | None = None) -> None:
         """Replace all but elites and anchors; one offspring with `migrants` [populations, size]."""
-        settings, context, replaced, parents = self._settings, self._context, [], []
-        with selection.seeded_like(context.rng):
-            for i, members in enumerate(self._members):
-                kept = selection.elites(members, settings.elite_count(len(members)))
-                if self.behaviour is not None:
-                    kept += selection.anchors(members, self.behaviour[i], kept, settings.anchors)
-                replaced.append(sorted(set(range(len(members))).difference(kept)))
-                parents.append(selection.parents(members, len(replaced[i]), settings.tournament))
-
-        each = np.arange(len(self.genomes))[:, None]
-        rows, origins = np.array(replaced), np.array(parents)
+        settings, context, replaced = self._settings, self._context, []
+        for i, members in enumerate(self._members):
+            kept = selection.elites(members, settings.elite_count(len(members)))
+            if self.behaviour is not None:
+                kept += selection.anchors(members, self.behaviour[i], kept, settings.anchors)
+            replaced.append(sorted(set(range(len(members))).difference(kept)))
+        each, rows = np.arange(len(self.genomes))[:, None], np.array(replaced)
+        origins = selection.parents(self.lines[0], rows.shape[1], settings.tournament, context.rng)
         self.genomes[each, rows] = self._varied(self.genomes[each, origins])
         self.lines[:, each, rows] = self.lines[:, each, origins]
         self.line_lengths[each, rows] = self.line_lengths[each, origins]

@@ -255,3 +255,9 @@ def test_populations_share_ancestors_and_are_redrawn_until_a_team_scores(rng):
     assert not np.isin(first, second).all(axis=2).any()
     assert (third[:, 0] != third[:, 1]).any()
     assert (third == second[5]).all(axis=2).any(axis=0).all()
+
+
+def test_a_tournament_goes_to_the_fittest_and_ties_to_the_discounted_return():
+    fitness = np.array([[[1.0, 9], [2, 0], [2, 1]]])
+    winners = selection.parents(fitness, 9000, 2, np.random.default_rng(0))
+    assert np.bincount(winners[0]) / 9000 == pytest.approx([1 / 9, 3 / 9, 5 / 9], abs=0.02)

@@ -26,7 +26,8 @@ ROWS = [
     "optimizer plans squads problems scores scene groups",
     "context schedule",
     "schema registry plugins",
-    "files jobs spec spaces seeds sketch noise compiled machine deadline trail errors arrays",
+    "files jobs spec spaces seeds sketch noise",
+    "threads compiled machine deadline trail errors arrays",
 ]
 RANK = {name: rank for rank, row in enumerate(ROWS) for name in row.split()}
 

@@ -49,11 +49,6 @@ def test_td3_targets():
     ]
 
 
-def test_the_actor_loss():
-    q, drive = tensor([[[1.0], [3.0]]]), tensor([[[1.0, 2.0], [0.0, -3.0]]])
-    assert losses.actor_loss(q, drive, 0.5).item() == (0.5 * 14 - 4) / 2
-
-
 @pytest.mark.parametrize(
     ("reward", "discount", "expected"),
     [
@@ -117,7 +112,7 @@ def test_gaussians_match_torchs():
     ours = Gaussians(mean[None], log_std[None], tensor([[[1.0, 0.0]]]), normal[None])
     assert ours.log_probability().item() == pytest.approx(plain.log_prob(normal)[0, 0].item())
     assert ours.entropy().item() == pytest.approx(plain.entropy()[0, 0].item())
-    action, log_density = losses.squashed_sample(mean, log_std, normal)
+    action, log_density = losses.squashed_sample(torch.cat([mean, log_std], dim=-1), normal)
     squashed = distributions.TransformedDistribution(plain, distributions.TanhTransform())
     torch.testing.assert_close(log_density, squashed.log_prob(action).sum(1, keepdim=True))
 

@@ -106,7 +106,9 @@ def test_normalised_rewards_are_divided_by_the_returns_deviation():
     ],
 )
 def test_the_best_action_is_learned_in_each_space(method, actions):
-    frames = {"ccea": 8000, "dqn": 600}.get(method, 5000 if method in ON_POLICY else 1000)
+    frames = {"ccea": 8000, "dqn": 600, "merl": 2000}.get(
+        method, 5000 if method in ON_POLICY else 1000
+    )
     run = train("Match", method, frames, actions=actions)
     assert run.metrics[0]["test/return"] < -0.2 or actions != "box"
     assert run.summary["test"]["return"] > -0.15
@@ -256,3 +258,10 @@ def test_episodes_of_unknown_length_never_overrun_the_budget(caplog):
     assert run.summary["frames"] <= 500
     assert "cut some" in caplog.text
     assert run.summary["test"]["return"] == 50
+
+
+def test_a_learner_in_bfloat16_learns_too():
+    keys = "method.hidden=[32, 32]", "method.precision=bfloat16"
+    exact, halved = (train("Match", "td3", 1000, *keys[:n]).summary for n in (1, 2))
+    assert halved["digest"] != exact["digest"]
+    assert halved["test"]["return"] > -0.15

@@ -29,7 +29,7 @@ def latest(run, tag):
     ],
 )
 def test_a_forward_model_learns_the_rule_and_the_domains_own_reward(method, more):
-    first = "method={warmup: 1800, reward_weight: 0, updates_per_frame: 0}"
+    first = "method={warmup: 1200, reward_weight: 0, updates_per_frame: 0}"
     keys = [first] * (method == "td3")
     keys += [f"method.forward_model={{hidden: [32], batch: 64, rate: 5e-3, horizon: 3, {more}}}"]
     run = train("Slider", method, 2000, *keys)

@@ -1,9 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import mahrl
 from mahrl.networks import autograd, pieces
 from mahrl.networks.dense import Dense
 from mahrl.networks.recurrent import Recurrent
@@ -68,7 +71,7 @@ def test_tanh_is_exact_to_rounding_bounded_and_keeps_nan():
 
 
 def test_weights_of_the_wrong_size_never_reach_the_kernel():
-    with pytest.raises(ValueError, match="do not fit"):
+    with pytest.raises(mahrl.RunError, match="do not fit"):
         Routed.by_agent(Dense((2, 2)), np.zeros((1, 1, 5), np.float32), 1, np.zeros(1, int))
 
 
@@ -106,3 +109,29 @@ def test_rollouts_and_learners_compute_the_same_network(network):
     arrays = weights, np.tile(inputs, (2, 1, 1)), np.zeros((2, 7, network.memory_size), "f")
     learned, _ = autograd.advance(network, *map(torch.from_numpy, arrays))
     np.testing.assert_allclose(cross(network, weights, inputs), learned, atol=1e-5)
+
+
+def both_passes(network, weights, inputs):
+    outputs, traces = pieces.forward(network, weights, inputs)
+    return outputs, *pieces.backward(network, weights, traces, np.ones_like(outputs), (True, True))
+
+
+def test_helping_threads_change_no_bit_even_for_two_callers_at_once(monkeypatch):
+    network, rng = Dense((9, 70, 48, 3)), np.random.default_rng(0)
+    weights, inputs = network.draw(3, rng), rng.random((3, 700, 9), np.float32)
+    with ThreadPoolExecutor(2) as callers:
+        helped = list(callers.map(lambda _: both_passes(network, weights, inputs), range(200)))
+    monkeypatch.setattr(pieces, "WORK_FOR_A_THREAD", 10**18)
+    alone = both_passes(network, weights, inputs)
+    assert all(np.array_equal(*pair) for each in helped for pair in zip(each, alone, strict=True))
+
+
+@pytest.mark.parametrize("rows", [1, 37, 300])
+def test_bfloat16_products_are_exact_on_small_whole_numbers_and_round_the_rest(rows):
+    network, rng = Dense((34, 50, 3)), np.random.default_rng(0)
+    weights = rng.integers(-1, 2, (2, network.size)).astype(np.float32)
+    inputs = rng.integers(-2, 3, (2, rows, 34)).astype(np.float32)
+    exact = both_passes(network, weights, inputs)
+    for each in (inputs, inputs * np.float32(1.001)):  # it keeps 8 bits
+        halved = both_passes(Dense(network.widths, halved=True), weights, each)
+        assert all(map(np.array_equal, halved, exact))

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 
 from numba.core.dispatcher import Dispatcher
@@ -11,6 +12,7 @@ from support import ROOT
 
 import mahrl
 from mahrl.config.reference import reference
+from mahrl.networks import kernels
 
 MAPPED = ("configs", "domains", "populations")
 
@@ -71,3 +73,8 @@ def test_the_public_names_exist():
 
 def test_the_config_reference_is_current():
     assert (ROOT / "docs/config-reference.md").read_text() == reference(), "run `make docs`"
+
+
+def test_an_edit_to_the_intrinsics_renews_the_kernels_cache():
+    checksum = zlib.crc32((ROOT / "mahrl/networks/intrinsics.py").read_bytes())
+    assert f"{checksum:08x}" == kernels.INTRINSICS, "write this checksum into kernels.py"

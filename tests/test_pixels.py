@@ -21,11 +21,11 @@ from mahrl.networks import autograd, pieces
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.dense import Dense
 from mahrl.networks.routed import cross
-from mahrl.pictures import saliency
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.replay.planes import Planes, unpack
 from mahrl.rollout.lockstep import roll_out
 from mahrl.spaces import Picture, Space
+from mahrl.trials import saliency
 
 CATCH = f"{ROOT}/examples/catch.py:Catch"
 SMALL_NET = ["method.convolutions=[[4, 8, 8]]", "method.hidden=[8]"]

@@ -27,9 +27,9 @@ def vmas_episode(agents, envs):
 
 
 def mpe2_episode(agents):
-    from mpe2 import simple_spread_v3
+    from mpe2 import simple_spread_v4
 
-    env = simple_spread_v3.parallel_env(N=agents, max_cycles=STEPS, continuous_actions=True)
+    env = simple_spread_v4.parallel_env(N=agents, max_cycles=STEPS, continuous_actions=True)
     env.reset(seed=0)
     actions = [{each: env.action_space(each).sample() for each in env.agents} for _ in range(STEPS)]
 

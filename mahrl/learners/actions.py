@@ -26,18 +26,22 @@ class Actions:
         return torch.cat([taken[..., : self.continuous], self._flags(self.places(taken))], dim=-1)
 
     def greedy(self, drive: Tensor, mask: Tensor) -> Tensor:
-        """[..., width] from an actor's outputs. A choice has the gradient of its softmax."""
+        """[..., width] from an actor's outputs."""
         if not self.choices:
             return drive.tanh()
         values, scores = drive[..., : self.continuous], drive[..., self.continuous :]
         flags = self._flags(losses.best_options(scores, mask, self.choices))
-        if drive.requires_grad:
-            scores = scores + forbidding(mask)
-            chances = torch.cat(
-                [scores[..., each].softmax(dim=-1) for each in self.choices], dim=-1
-            )
-            flags = flags + (chances - chances.detach())
         return torch.cat([values.tanh(), flags], dim=-1)
+
+    def slope(self, drive: Tensor, mask: Tensor, greedy: Tensor, on_greedy: Tensor) -> Tensor:
+        """A loss's slope against the outputs. A choice has that of its softmax."""
+        slope = torch.addcmul(on_greedy, on_greedy * greedy, greedy, value=-1)
+        for choice in self.choices:
+            own = slice(self.continuous + choice.start, self.continuous + choice.stop)
+            chances = (drive[..., own] + forbidding(mask[..., choice])).softmax(dim=-1)
+            weighted = chances * on_greedy[..., own]
+            slope[..., own] = weighted - chances * weighted.sum(dim=-1, keepdim=True)
+        return slope
 
     def _flags(self, places: Tensor) -> Tensor:
         blank = torch.zeros(*places.shape[:-1], self.options, device=places.device)

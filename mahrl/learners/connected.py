@@ -14,7 +14,7 @@ from mahrl.learners.learner import Batch, Learner, Task, unstacked
 from mahrl.learners.off_policy import OffPolicyLearners
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import OffPolicySettings, TD3Settings
-from mahrl.networks.autograd import forward
+from mahrl.networks.autograd import Pull, pullback
 from mahrl.policies.connected import remaining
 from mahrl.policies.connected_settings import Connected
 from mahrl.spec import Spec
@@ -47,10 +47,12 @@ class ConnectedLearners(OffPolicyLearners):
         super().__init__(held, spec, upper, scaler, context)
         self._lower_updates, self._lower_figures = 0, list[Metrics]()
 
-    def _through(self, inputs: Tensor, goals: Tensor) -> Tensor:
-        """The present lower policy's actions. Gradients pass to the goals, and to no weight."""
-        weights = self.lower.tensors["actors"]
-        return forward(self._network, weights, torch.cat([inputs, goals], dim=2)).tanh()
+    def _through(self, inputs: Tensor, goals: Tensor) -> tuple[Tensor, Pull]:
+        """The present lower policy's actions. Slopes pass to the goals, and to no weight."""
+        weights, seen = self.lower.tensors["actors"], torch.cat([inputs, goals], dim=2)
+        drive, pull = pullback(self._network, weights, seen, to_inputs=True)
+        actions = drive.tanh()
+        return actions, lambda slope: pull(slope * (1 - actions.square()))[..., inputs.shape[2] :]
 
     def champion(self) -> Parameters:
         return super().champion() | {"lower": self.lower.copy_of("actors")}
@@ -63,7 +65,7 @@ class ConnectedLearners(OffPolicyLearners):
         connected, since, report = self._connected, self._frames - self._settings.warmup, None
         due = int(connected.pretraining + connected.updates_per_frame * since)
         while self._frames and since >= 0 and self._lower_updates < due:
-            report = self.lower.update(self._with_drawn_goals())
+            report = self.lower.learn([self._with_drawn_goals()])
             self._lower_updates += 1
         names = self.groups.names, "the lower policy of", "method.connected"
         self._lower_figures = self.lower.review(report, *names) if report else []

@@ -1,7 +1,6 @@
 """Gradient steps on stacked flat weights. (The first `torch.optim` optimizer costs seconds.)"""
 
 import math
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -10,9 +9,9 @@ from torch import Tensor
 
 from mahrl.arrays import Floats, State
 from mahrl.compiled import kernel
-from mahrl.networks.pieces import in_threads
+from mahrl.threads import in_threads
 
-LARGE = 2**20  # weights that outgrow the cache, so that each of torch's passes is a trip to memory
+LARGE = 2**20  # weights that are worth waking other threads for
 PIECES = 4
 
 
@@ -35,28 +34,30 @@ class Adam:
         self.weights, self._most_norm = weights.detach(), most_norm
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.steps = 0
+        own = self.weights, self.mean, self.square
+        self._arrays = [each.view(-1).numpy() for each in own] if weights.is_cpu else None
 
     def step(self, gradient: Tensor, rate: float) -> None:
         self.steps += 1
         correction = math.sqrt(1 - self.SQUARE_DECAY**self.steps)
         rate *= correction / (1 - self.MEAN_DECAY**self.steps)
         paces, epsilon = (1 - self.MEAN_DECAY, 1 - self.SQUARE_DECAY), self.EPSILON * correction
-        if self.weights.is_cpu and self.weights.shape[1] >= LARGE:
-            self._step_in_one_pass(gradient, np.array([*paces, epsilon, rate], np.float32))
-            return
         if self._most_norm is not None:
             gradient = gradient.renorm(2, 0, self._most_norm)
+        if self._arrays:
+            arrays, constants = (
+                (*self._arrays, gradient.numpy().ravel()),
+                (*paces, epsilon, float(rate)),
+            )
+            if len(arrays[0]) < LARGE:
+                _descend(constants, *arrays)
+            else:
+                pieces = [np.array_split(each, PIECES) for each in arrays]
+                in_threads(lambda i: _descend(constants, *(each[i] for each in pieces)), PIECES)
+            return
         self.mean.lerp_(gradient, paces[0])
         self.square.lerp_(gradient.square(), paces[1])
         self.weights.addcdiv_(self.mean, self.square.sqrt().add_(epsilon), value=-rate)
-
-    def _step_in_one_pass(self, gradient: Tensor, constants: Floats) -> None:
-        most, work = self._most_norm, []
-        for row in zip(self.weights, self.mean, self.square, gradient, strict=True):
-            scale = np.float32(min(most / (row[3].norm().item() + 1e-7), 1) if most else 1)
-            arrays = zip(*(np.array_split(each.numpy(), PIECES) for each in row), strict=True)
-            work += [partial(_descend, scale, constants, *each) for each in arrays]
-        in_threads(lambda piece: work[piece](), len(work))
 
     def state(self) -> State:
         mean, square = self.mean.numpy(force=True), self.square.numpy(force=True)
@@ -76,16 +77,16 @@ class RMSprop(Adam):
 
 @kernel
 def _descend(
-    scale: np.float32,
-    constants: Floats,
+    constants: tuple[float, ...],
     weights: Floats,
     mean: Floats,
     square: Floats,
     gradient: Floats,
 ) -> None:
-    mean_pace, square_pace, epsilon, rate = constants
+    """The same step in one pass."""
+    mean_pace, square_pace, epsilon, rate = np.array(constants, np.float32)
     for i in range(len(weights)):
-        slope = scale * gradient[i]
+        slope = gradient[i]
         mean[i] += mean_pace * (slope - mean[i])
         # The floor keeps a dead unit's square from sinking to values that are slow to compute with.
         square[i] = max(square[i] + square_pace * (slope * slope - square[i]), np.float32(1e-30))

@@ -10,7 +10,7 @@ from mahrl.learners import losses
 from mahrl.learners.actions import Actions
 from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
 from mahrl.learners.settings import D4PGSettings, DDPGSettings, TD3Settings
-from mahrl.networks.autograd import forward
+from mahrl.networks.autograd import forward, pullback
 
 
 class DDPG(Learner):
@@ -40,8 +40,8 @@ class DDPG(Learner):
         settings, now, actions = self._settings, self._context.now, self._actions
         seen, next_seen = self._seen(batch)
         drive = forward(self._actor, self._target_actors, batch.next_observations)
-        next_action = self._through(batch.next_observations, actions.greedy(drive, batch.next_mask))
-        next_action = self._blurred(next_action, batch.normal)
+        greedy = actions.greedy(drive, batch.next_mask)
+        next_action = self._blurred(self._through(batch.next_observations, greedy)[0], batch.normal)
         following = critique(self._critic, self._target_critics, next_seen, next_action)
         taken = actions.encoded(batch.actions)
         outputs, pull = critique_to_learn(self._critic, self._critics, seen, taken)
@@ -55,14 +55,18 @@ class DDPG(Learner):
         return report
 
     def _improve(self, batch: Batch, seen: Tensor) -> None:
-        settings, actors = self._settings, self._actors.detach().requires_grad_()
-        drive = forward(self._actor, actors, batch.observations)
-        action = self._through(batch.observations, self._actions.greedy(drive, batch.mask))
-        value = self._value(critique(self._critic, self._critics[: len(actors)], seen, action))
-        loss = losses.actor_loss(value, drive, settings.saturation_penalty)
-        rate = self._context.now(settings.actor_rate)
-        self.descents["actors"].step(torch.autograd.grad(loss, actors)[0], rate)
-        self._target_actors.lerp_(self._actors, settings.tau)
+        """The loss is the mean over rows of the penalty on the actor's outputs, less the value."""
+        settings, actors, actions = self._settings, self._actors, self._actions
+        drive, to_weights = pullback(self._actor, actors, batch.observations)
+        greedy = actions.greedy(drive, batch.mask)
+        action, to_greedy = self._through(batch.observations, greedy)
+        inputs, rows = torch.cat([seen, action], dim=2), drive.shape[1]
+        outputs, to_inputs = pullback(self._critic, self._critics[: len(actors)], inputs, True)
+        on_action = to_inputs(self._value_slope(outputs, -1 / rows))[..., seen.shape[2] :]
+        slope = actions.slope(drive, batch.mask, greedy, to_greedy(on_action))
+        slope.add_(drive, alpha=2 * settings.saturation_penalty / rows)
+        self.descents["actors"].step(to_weights(slope), self._context.now(settings.actor_rate))
+        self._target_actors.lerp_(actors, settings.tau)
 
     def _seen(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """All that critics read besides their own agent's action, before and after the step."""
@@ -87,8 +91,9 @@ class DDPG(Learner):
         errors = outputs - losses.clipped_double_q_target(batch.rewards, batch.discounts, following)
         return Report(outputs, errors), 2 * errors
 
-    def _value(self, outputs: Tensor) -> Tensor:
-        return outputs
+    def _value_slope(self, outputs: Tensor, scale: float) -> Tensor:
+        """Of so many times each row's value, against the critic's outputs."""
+        return torch.full_like(outputs, scale)
 
 
 class TD3(DDPG):
@@ -127,11 +132,12 @@ class D4PG(DDPG):
         chances, cross_entropy = logs.exp(), -(target * logs).sum(dim=3, keepdim=True)
         return Report(self._mean(chances), cross_entropy), chances - target
 
-    def _value(self, outputs: Tensor) -> Tensor:
-        return self._mean(outputs.softmax(dim=3))
+    def _value_slope(self, outputs: Tensor, scale: float) -> Tensor:
+        chances = outputs.softmax(dim=-1)
+        return scale * chances * (self._atoms - self._mean(chances))
 
     def _mean(self, chances: Tensor) -> Tensor:
-        return (chances * self._atoms).sum(dim=3, keepdim=True)
+        return (chances * self._atoms).sum(dim=-1, keepdim=True)
 
     def loss(self, errors: Tensor) -> Tensor:
         return errors

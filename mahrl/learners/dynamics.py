@@ -44,7 +44,7 @@ class Dynamics:
 
         inputs, size = self.inputs(observations, actions), self.spec.observation_size
         owned = zip(self.networks, np.split(self.weights, [self.networks[0].size], 1), strict=True)
-        given = [forward(own.copy(), each.width_array, inputs)[0] for each, own in owned]
+        given = [forward(each, own, inputs)[0] for each, own in owned]
         mean, scale = self.scaler[:, :, None, size:]
         outputs = np.concatenate(given, axis=2) / scale + mean
         return observations + outputs[..., :-1], outputs[..., -1]

@@ -39,11 +39,12 @@ class ForwardModel(SideLearner):
         self._own = shared is None
         self._replay = shared or StreamReplay(len(groups), envs * groups.members.shape[1], steps)
         self._moments = Moments(len(groups), 2 * spec.observation_size + 1)
+        self._scaler = self._moments.scaler()  # as of its last update, which its weights fit
         self._frames = self._updates = 0
 
     def _dynamics(self) -> Dynamics:
         weights = self._weights.numpy(force=True)
-        return Dynamics(self._spec, self._groups, self._networks, weights, self._moments.scaler())
+        return Dynamics(self._spec, self._groups, self._networks, weights, self._scaler)
 
     def tell(self, result: Result) -> None:
         streams = self._groups.streams(result.transitions, self._envs)
@@ -92,17 +93,16 @@ class ForwardModel(SideLearner):
         }
 
     def update(self) -> None:
-        settings, since, errors = self._settings, self._frames - self._warmup, None
-        due, model = (
-            int(settings.pretraining + settings.updates_per_frame * since),
-            self._dynamics(),
-        )
-        while self._frames and since >= 0 and self._updates < due:
+        settings, since = self._settings, self._frames - self._warmup
+        due = int(settings.pretraining + settings.updates_per_frame * since)
+        if not self._frames or since < 0 or due == self._updates:
+            return
+        self._scaler = self._moments.scaler()
+        model = self._dynamics()
+        for _ in range(due - self._updates):
             errors = self._learn(model)
-            self._updates += 1
-        if errors is not None:
-            losses = errors.square().mean(dim=(1, 2)).tolist()
-            self._stack.check(self._groups.names, losses, "the model of", "method.forward_model")
+        self._updates, losses = due, errors.square().mean(dim=(1, 2)).tolist()
+        self._stack.check(self._groups.names, losses, "the model of", "method.forward_model")
 
     def _learn(self, model: Dynamics) -> torch.Tensor:
         """One step on the squared errors of standardised targets, which it returns."""
@@ -130,19 +130,24 @@ class ForwardModel(SideLearner):
         return errors
 
     def learned(self) -> Parameters:
-        return super().learned() | {"moments": self._moments.array}  # type: ignore[return-value]
+        return super().learned() | {"scaler": self._scaler}
 
     def set_learned(self, learned: Parameters) -> None:
         super().set_learned(learned)
-        self._moments.array = learned["moments"].astype(np.float64)
+        self._scaler = learned["scaler"]
 
     def state(self) -> State:
-        counters = {"frames": self._frames, "updates": self._updates}
+        counters = {
+            "frames": self._frames,
+            "updates": self._updates,
+            "moments": self._moments.array,
+        }
         return super().state() | counters | {"replay": self._replay.state() if self._own else None}
 
     def load(self, state: State) -> None:
         super().load(state)
         self._frames, self._updates = state["frames"], state["updates"]
+        self._moments.array = state["moments"]
         if self._own:
             self._replay.load(state["replay"])
 

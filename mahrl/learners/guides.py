@@ -17,6 +17,8 @@ from mahrl.populations.settings import CoevolutionSettings
 from mahrl.schema import Settings
 from mahrl.spaces import Space
 
+_NO_SKILLS: dict[str, Any] = {"skills": (), "skill_inputs": 0, "has_readings": False}
+
 
 class Guide(OffPolicyLearners):
     """As a `guest`, it plays episodes of its own beside the populations', and is never champion."""
@@ -53,6 +55,7 @@ class SelectorLearners(Guide):
         inputs, agents = policy.upper.inputs.size, len(policy.spec.agents)
         spec = replace(
             policy.spec,
+            **_NO_SKILLS,
             observation_spaces=(Space("Box", (inputs,)),) * agents,
             action_spaces=(Space("Discrete", sizes=(len(policy.options),), starts=(0,)),) * agents,
         )

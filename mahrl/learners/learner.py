@@ -1,7 +1,7 @@
 """A stack of independent learners that are updated as one, from batches of transitions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,10 +12,14 @@ from mahrl.arrays import Array, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.errors import RunError
 from mahrl.learners.descent import Adam, Descent
-from mahrl.networks.autograd import forward, pullback
+from mahrl.networks.autograd import Pull, forward, is_compiled, pullback
 from mahrl.networks.base import Network
 
 ROWS_AT_ONCE = 16_384  # sampled together, to spread the cost of sampling over several updates
+
+
+# From inputs and goals: actions, and a function from a slope on those to the slope on the goals.
+Through = Callable[[Tensor, Tensor], tuple[Tensor, Pull]]
 
 
 class Task(NamedTuple):
@@ -29,7 +33,7 @@ class Task(NamedTuple):
     central: int = 0  # further inputs of critics, which then also read the teammates' actions
     learner_of: tuple[int, ...] = ()  # each agent, if so
     goals: int = 0  # if actors give so many, and not actions
-    through: Callable[[Tensor, Tensor], Tensor] = lambda inputs, given: given  # from those, actions
+    through: Through = lambda inputs, given: (given, lambda slope: slope)
 
 
 class Teammates(NamedTuple):
@@ -121,9 +125,17 @@ class Learner(Stack, ABC):
     DRAWS = False  # whether it has `pictures`
     actors_learn = True
     normals = 0  # the random values that it needs for each row
+    needs_autograd = False
 
     @abstractmethod
     def update(self, batch: Batch) -> Report: ...
+
+    def learn(self, batches: Iterable[Batch]) -> Report:
+        """Small operations are quicker where torch knows that no gradient will be asked for."""
+        with torch.inference_mode(not self.needs_autograd):
+            for batch in batches:
+                report = self.update(batch)
+        return report
 
     def exploration(self) -> Parameters:
         """The job's parameters that say how to explore."""
@@ -148,6 +160,7 @@ class Learner(Stack, ABC):
     def _trained(self, name: str, network: Network, count: int) -> Tensor:
         weights = self.own(name, network.draw(count, self._context.rng))
         self.descents[name] = Adam(weights)
+        self.needs_autograd |= not is_compiled(network, weights)
         return weights
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from mahrl.policies.actors import LOG_STD_RANGE
+
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 SQUEEZE_SLOPE = 0.01
 
@@ -32,18 +34,25 @@ def clipped_double_q_target(reward_t: Tensor, discount_t: Tensor, q_t: Tensor) -
     return torch.addcmul(reward_t, discount_t, q_t.amin(dim=0))
 
 
-def actor_loss(q: Tensor, drive: Tensor, penalty: float) -> Tensor:
-    """Summed over learners, from q [..., rows, 1] and the actions before tanh [..., rows, *]."""
-    return (penalty * drive.square().sum() - q.sum()) / q.shape[-2]
-
-
-def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
-    """tanh of a Gaussian sample [..., *], and its log density [..., 1]."""
+def squashed_sample(outputs: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
+    """tanh of a Gaussian sample, and its log density, from means and then log deviations."""
+    mean, log_std = outputs.chunk(2, dim=-1)
+    log_std = log_std.clamp(*LOG_STD_RANGE)
     drive = torch.addcmul(mean, log_std.exp(), normal)
     # log(1 - tanh(x)^2), in a form that stays finite.
     log_slope = 2 * (math.log(2) - drive - torch.nn.functional.softplus(-2 * drive))
     log_density = -0.5 * normal.square() - LOG_SQRT_2PI - log_std - log_slope
     return drive.tanh(), log_density.sum(dim=-1, keepdim=True)
+
+
+def squashed_slopes(
+    outputs: Tensor, normal: Tensor, sample: Tensor, on_sample: Tensor, on_log: Tensor
+) -> Tensor:
+    """A loss's slope against those outputs, from its slopes on the sample and the log density."""
+    log_std = outputs.chunk(2, dim=-1)[1]
+    on_mean = on_sample * (1 - sample.square()) + 2 * on_log * sample
+    on_spread = on_mean * log_std.clamp(*LOG_STD_RANGE).exp() * normal - on_log
+    return torch.cat([on_mean, on_spread * (log_std == log_std.clamp(*LOG_STD_RANGE))], dim=-1)
 
 
 def projected_target(

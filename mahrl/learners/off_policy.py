@@ -81,8 +81,7 @@ class OffPolicyLearners(AgentLearners):
         at_once = 1 if prioritised else max(ROWS_AT_ONCE // rows_each, 1)
         while (count := min(due - self._updates, at_once)) > 0:
             rows, weights = self.replay.draw(count * settings.batch, self.context.rng)
-            for batch in self._batches(rows, weights, count):
-                report = self.stack.update(batch)
+            report = self.stack.learn(self._batches(rows, weights, count))
             self._updates += count
             if prioritised and report:
                 sizes = report.errors.abs().mean(dim=(0, 3)).numpy(force=True).astype(float)

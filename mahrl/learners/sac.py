@@ -3,15 +3,13 @@
 import math
 
 import torch
-from torch import Tensor
 
 from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.descent import Adam
 from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
 from mahrl.learners.settings import SACSettings
-from mahrl.networks.autograd import forward
-from mahrl.policies.actors import LOG_STD_RANGE
+from mahrl.networks.autograd import forward, pullback
 
 
 class SAC(Learner):
@@ -38,7 +36,9 @@ class SAC(Learner):
         temperature = self._log_temperature.exp()[..., None]
         next_normal, normal = batch.normal.chunk(2, dim=2)
 
-        next_action, next_log = self._sample(self._actors, batch.next_observations, next_normal)
+        drive = forward(self._actor, self._actors, batch.next_observations)
+        sample, next_log = losses.squashed_sample(drive, next_normal)
+        next_action, _ = self._through(batch.next_observations, sample)
         next_q = critique(self._critic, self._target_critics, batch.next_observations, next_action)
         soft_q = next_q - temperature * next_log
         q, pull = critique_to_learn(self._critic, self._critics, batch.observations, batch.actions)
@@ -48,19 +48,21 @@ class SAC(Learner):
         if not self.actors_learn:
             return Report(q, errors)
 
-        actors = self._actors.detach().requires_grad_()
-        action, log_density = self._sample(actors, batch.observations, normal)
-        value = critique(self._critic, self._critics, batch.observations, action).amin(dim=0)
-        loss = (temperature * log_density - value).sum() / value.shape[1]
-        self.descents["actors"].step(torch.autograd.grad(loss, actors)[0], now(settings.actor_rate))
-
-        surplus = -log_density.detach().mean(dim=1) - self._target_entropy
+        drive, to_weights = pullback(self._actor, self._actors, batch.observations)
+        sample, log_density = losses.squashed_sample(drive, normal)
+        action, to_sample = self._through(batch.observations, sample)
+        inputs = torch.cat([batch.observations, action], dim=2)
+        values, to_inputs = pullback(self._critic, self._critics, inputs, to_inputs=True)
+        # The loss is the mean of temperature * log_density, less the lower of the twin values.
+        first_is_lower = torch.le(*values.chunk(2))
+        on_inputs = torch.add(
+            *to_inputs(-torch.cat([first_is_lower, ~first_is_lower]).float()).chunk(2)
+        )
+        on_sample = to_sample(on_inputs[..., batch.observations.shape[2] :])
+        slope = (
+            losses.squashed_slopes(drive, normal, sample, on_sample, temperature) / drive.shape[1]
+        )
+        self.descents["actors"].step(to_weights(slope), now(settings.actor_rate))
+        surplus = -log_density.mean(dim=1) - self._target_entropy
         self.descents["log_temperature"].step(surplus, now(settings.temperature_rate))
         return Report(q, errors)
-
-    def _sample(
-        self, actors: Tensor, observations: Tensor, normal: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        mean, log_std = forward(self._actor, actors, observations).chunk(2, dim=2)
-        given, log_density = losses.squashed_sample(mean, log_std.clamp(*LOG_STD_RANGE), normal)
-        return self._through(observations, given), log_density

@@ -1,5 +1,6 @@
 """The keys of the gradient learners."""
 
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -64,6 +65,10 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
     )
     critic_pretraining: Whole = key(0, "Updates of the critics on those, with the actors frozen.")
     bounds: Bounds = section(Bounds, "The ranges of observations and actions.")
+    precision: Literal["float32", "bfloat16"] = key(
+        "float32",
+        "Of the factors in a dense learner's wide products. Sums and weights stay float32.",
+    )
     normalise_rewards: bool = key(
         False, "Divide rewards by the running standard deviation of the discounted return."
     )
@@ -88,6 +93,8 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
+        if self.convolves or not isinstance(self.network, DenseSettings):
+            self.refuse_unused(["precision"], "applies only to a dense network")
         if not self.warmup:
             self.refuse_unused(["critic_pretraining"], "needs the frames of method.warmup")
         if self.bounds.observations:
@@ -97,6 +104,11 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
                     "bounds.observations", "samples need the frames of method.warmup"
                 )
             self.scaler(spec)
+
+    def build(self, inputs: int, outputs: int) -> Network:
+        built = super().build(inputs, outputs)
+        halved = self.precision == "bfloat16" and isinstance(built, Dense)
+        return replace(built, halved=True) if halved else built  # type: ignore[type-var]
 
     @property
     def warmup_generations(self) -> int:

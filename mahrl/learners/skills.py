@@ -70,8 +70,7 @@ class SkillLearners(Optimizer):
         while count := min(due - self._updates, at_once):
             by_set = [self._sample(replay, count) for replay in self.replays]
             arrays = tuple(np.concatenate(each, axis=1) for each in zip(*by_set, strict=True))
-            for batch in unstacked(Batch, arrays, self._context.device):
-                report = self.stack.update(batch)
+            report = self.stack.learn(unstacked(Batch, arrays, self._context.device))
             self._updates += count
             reviews = self.stack.review(report, self.names, "skill", "method.skills")
             for name, figures in zip(self.names, reviews, strict=True):
@@ -80,33 +79,40 @@ class SkillLearners(Optimizer):
                 }
 
     def _sample(self, replay: Ring, count: int) -> tuple[Array, ...]:
-        """A Batch's fields, each [count, skills, rows, *]."""
-        settings, spec, columns, rng = self._settings, self._spec, replay.columns, self._context.rng
-        shape = (count, len(spec.skills), settings.batch, 1)
-        rows = rng.integers(max(len(replay), 1), size=shape)
-        own_reward = rows * len(spec.skills) + np.arange(len(spec.skills))[:, None, None]
-        return (
-            self._inputs(columns["observations"], rows),
-            np.empty((*shape[:3], 0), bool),
-            columns["actions"].take(rows[..., 0], axis=0),
-            columns["skill_rewards"].take(own_reward) * np.float32(settings.reward_scale),
-            ~columns["terminated"].take(rows) * np.float32(settings.gamma),
-            self._inputs(columns["next_observations"], rows),
-            np.empty((*shape[:3], 0), bool),
-            np.full(shape, bool(replay) / settings.batch, np.float32),
-            rng.standard_normal((*shape[:3], self.stack.normals), np.float32),
+        """A Batch's fields, each [count, skills, rows, *]. All skills get the same steps."""
+        settings, rng = self._settings, self._context.rng
+        shape = (count, len(self._spec.skills), settings.batch)
+        rows = rng.integers(max(len(replay), 1), size=(count, 1, settings.batch))
+        taken = {name: column.take(rows, axis=0) for name, column in replay.columns.items()}
+        arrays = (
+            self._inputs(taken["observations"]),
+            np.empty(0, bool),
+            taken["actions"],
+            taken["skill_rewards"].swapaxes(1, 3) * np.float32(settings.reward_scale),
+            ~taken["terminated"][..., None] * np.float32(settings.gamma),
+            self._inputs(taken["next_observations"]),
+            np.empty(0, bool),
+            np.full(1, bool(replay) / settings.batch, np.float32),
+            rng.standard_normal((*rows.shape, self.stack.normals), np.float32),
         )
+        return tuple(np.broadcast_to(each, (*shape, each.shape[-1])) for each in arrays)
 
-    def _inputs(self, observations: Floats, rows: Ints) -> Floats:
-        """What each skill sees of its `rows` [count, skills, rows, 1]."""
-        spec, skills = self._spec, np.arange(rows.shape[1])[:, None, None]
-        if not self._settings.focuses(spec):
-            starts = rows * spec.observation_size + self._options.first_input[skills]
-            return observations.take(starts + np.arange(spec.skill_inputs))
-        focused = np.empty((1, rows.size, spec.skill_inputs), np.float32)
-        seen, chosen = observations.take(rows.reshape(1, -1), axis=0), skills + 0 * rows
-        self._options.focus(seen, chosen.reshape(1, -1), np.zeros(1, np.int64), focused)
-        return focused.reshape(*rows.shape[:3], -1)
+    def _inputs(self, observations: Floats) -> Floats:
+        """What each skill sees of observations [count, 1, rows, size]."""
+        spec, (count, _, rows, _) = self._spec, observations.shape
+        starts, skills, shared = np.unique(
+            self._options.first_input[: len(spec.skills)], return_index=True, return_inverse=True
+        )
+        seen = np.empty((len(starts), 1, count * rows, spec.skill_inputs), np.float32)
+        flat = observations.reshape(1, count * rows, -1)
+        for own, start, skill in zip(seen, starts, skills, strict=True):
+            if self._settings.focuses(spec):
+                self._options.focus(
+                    flat, np.full(flat.shape[:2], skill), np.zeros(1, np.int64), own
+                )
+            else:
+                own[:] = flat[..., start : start + spec.skill_inputs]
+        return seen.reshape(len(starts), count, rows, -1).swapaxes(0, 1).take(shared, axis=1)
 
     def tell(self, result: Result) -> None:
         transitions = result.transitions

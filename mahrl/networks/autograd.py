@@ -1,6 +1,7 @@
 """Stacked networks for torch: our kernels on the CPU, torch's own products elsewhere."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice, repeat
 from typing import Any, NamedTuple, TypeGuard
 
@@ -13,6 +14,9 @@ from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
 from mahrl.networks.graph_pieces import gradients, in_pieces
+from mahrl.networks.kernels import LEAST_HALVED
+
+Pull = Callable[[Tensor], Tensor]  # from a slope on some outputs, to one on what gave them
 
 
 class Use(NamedTuple):
@@ -44,10 +48,9 @@ def forward(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
             return forward_in_torch(network, weights, inputs)
         inputs = _for_each(weights, inputs)
         return advance(network, weights, inputs, inputs[..., :0])[0]
-    widths = network.width_array
     if not (weights.requires_grad or inputs.requires_grad):
-        return torch.from_numpy(pieces.forward(weights.numpy(), widths, inputs.numpy())[0])
-    outputs: Tensor = _Kernels.apply(weights, inputs, widths)  # type: ignore[no-untyped-call]
+        return torch.from_numpy(pieces.forward(network, weights.numpy(), inputs.numpy())[0])
+    outputs: Tensor = _Kernels.apply(weights, inputs, network)  # type: ignore[no-untyped-call]
     return outputs
 
 
@@ -113,28 +116,29 @@ def bound_in_torch(
 
 
 def pullback(
-    network: Network, weights: Tensor, inputs: Tensor
-) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    network: Network, weights: Tensor, inputs: Tensor, to_inputs: bool = False
+) -> tuple[Tensor, Pull]:
     """`forward`'s outputs, and a function from a loss's slope on them to the weights' gradient.
 
-    On the CPU this spares autograd's bookkeeping.
+    With `to_inputs` it gives the slope on the inputs, each network's apart. On the CPU this spares
+    autograd's bookkeeping.
     """
     if not is_compiled(network, weights):
+        if to_inputs:
+            return pullback_in_torch(partial(forward, network, weights), _for_each(weights, inputs))
         return pullback_in_torch(lambda leaf: forward(network, leaf, inputs), weights)
-    arrays = np.ascontiguousarray(weights.numpy()), network.width_array
-    outputs, traces = pieces.forward(*arrays, inputs.numpy())
+    own = np.ascontiguousarray(weights.numpy())
+    outputs, traces = pieces.forward(network, own, inputs.numpy())
 
     def pull(slope: Tensor) -> Tensor:
-        above = slope.numpy().reshape(outputs.shape)
-        return torch.from_numpy(pieces.backward(*arrays, traces, above, (True, False))[0])
+        above, wanted = slope.numpy().reshape(outputs.shape), (not to_inputs, to_inputs)
+        return torch.from_numpy(pieces.backward(network, own, traces, above, wanted)[to_inputs])
 
     return torch.from_numpy(outputs), pull
 
 
-def pullback_in_torch(
-    function: Callable[[Tensor], Tensor], weights: Tensor
-) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    leaf = weights.data.requires_grad_()  # `data`, since a bias may be levelled before the pull
+def pullback_in_torch(function: Callable[[Tensor], Tensor], given: Tensor) -> tuple[Tensor, Pull]:
+    leaf = given.data.requires_grad_()  # `data`, since a bias may be levelled before the pull
     outputs = function(leaf)
 
     def pull(slope: Tensor) -> Tensor:
@@ -164,6 +168,8 @@ def _layers(part: Dense, layers: list[_Layer], values: Tensor) -> Tensor:
         if isinstance(part, Convolution):
             each = [_convolve(part, *own) for own in zip(matrix, bias, inputs, strict=True)]
             values = each[0][None] if len(each) == 1 else torch.stack(each)
+        elif part.halved and min(matrix.shape[1:]) >= LEAST_HALVED:
+            values = torch.bmm(inputs.bfloat16(), matrix.bfloat16()) + bias[:, None]
         else:
             values = torch.baddbmm(bias[:, None], inputs, matrix)
         if uses is not None:
@@ -180,16 +186,16 @@ def _convolve(layer: Convolution, matrix: Tensor, bias: Tensor, inputs: Tensor) 
 
 class _Kernels(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, inputs: Tensor, widths: Any) -> Tensor:
-        ctx.weights, ctx.widths, ctx.stacks = weights.numpy(force=True), widths, len(inputs)
-        outputs, ctx.traces = pieces.forward(ctx.weights, widths, inputs.numpy(force=True))
+    def forward(ctx: Any, weights: Tensor, inputs: Tensor, network: Dense) -> Tensor:
+        ctx.weights, ctx.network, ctx.stacks = weights.numpy(force=True), network, len(inputs)
+        outputs, ctx.traces = pieces.forward(network, ctx.weights, inputs.numpy(force=True))
         return torch.from_numpy(outputs)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         for_weights, for_inputs, _ = ctx.needs_input_grad
         weights, inputs = pieces.backward(
-            ctx.weights, ctx.widths, ctx.traces, gradients[0].numpy(), (for_weights, for_inputs)
+            ctx.network, ctx.weights, ctx.traces, gradients[0].numpy(), (for_weights, for_inputs)
         )
         if for_inputs and len(inputs) > ctx.stacks:
             inputs = inputs.reshape(-1, ctx.stacks, *inputs.shape[1:]).sum(axis=0)

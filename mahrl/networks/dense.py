@@ -21,6 +21,7 @@ class Dense(Staged):
 
     widths: tuple[int, ...]  # inputs, hidden layers, outputs
     layer_norm: bool = False  # standardise each hidden layer before its ReLU
+    halved: bool = False  # learners multiply its wide layers in bfloat16
 
     @property
     def parts(self) -> Sequence["Dense"]:
@@ -31,6 +32,10 @@ class Dense(Staged):
         return self.widths[0]
 
     @property
+    def outputs(self) -> int:
+        return self.widths[-1]
+
+    @cached_property
     def activations(self) -> int:
         return sum(self.widths)
 

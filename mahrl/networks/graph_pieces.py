@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from mahrl.networks.pieces import in_threads
+from mahrl.threads import in_threads
 
 MOST_ROWS = 64  # in a piece
 LEAST_ROWS = 8

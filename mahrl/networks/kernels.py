@@ -1,129 +1,43 @@
 """Dense networks on the CPU, over a register-blocked product of small matrices.
 
 Each output is one chain of multiply-adds in a fixed order, so a row's result does not depend
-on the rows beside it. Rollouts, learners and `team.act` therefore agree to the last bit.
+on the rows beside it. Rollouts, learners and `team.act` therefore agree to the last bit, unless
+a learner multiplies in bfloat16.
 
 A matrix is passed as (flat array, offset of its first value, step between its rows).
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.np.numpy_support import carray
 
-from mahrl.arrays import Floats, Ints
-from mahrl.compiled import kernel, subkernel
+from mahrl.arrays import Array, Floats, Ints
+from mahrl.compiled import kernel, routine, subkernel
+from mahrl.networks.intrinsics import (
+    LANES,
+    NARROW_TILE_ROWS,
+    TILE_ROWS,
+    atomic,
+    copy,
+    flip,
+    give_way,
+    pointer,
+    tile,
+)
 
-Matrix = tuple[Floats, int, int]
+# The checksum of intrinsics.py. A test keeps it true, so that an edit there renews numba's cache.
+INTRINSICS = "7c471aed"
 
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
-TILE_ROWS = 6  # 6 rows of 2 vectors and their operands fill the 16 registers of AVX2
-NARROW_TILE_ROWS = 10  # with one vector across, more rows hide the multiply-add's latency
+Matrix = tuple[Array, int, int]
+
 CHUNK_ROWS = 60  # rows taken through all layers at once, to stay in cache
-
-_INDEX, _LANE = ir.IntType(64), ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-
-
-class _TileWriter:
-    """Writes the LLVM code of one tile, whose sums stay in vector registers."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
-        self.matrices = []
-        for kind, matrix in zip(signature.args[:4], arguments[:4], strict=True):
-            array, offset, step = cgutils.unpack_tuple(builder, matrix)
-            data = context.make_array(kind[0])(context, builder, array).data
-            self.matrices.append((builder.gep(data, [offset]), step))
-        self.left_step, self.rows, self.depth, self.columns, self.floor = arguments[4:]
-
-    def write(self) -> None:
-        """Branch to the version of the tile for the present number of rows and columns."""
-        builder = self.builder
-        with builder.if_else(builder.icmp_signed("==", self.columns, _INDEX(2 * LANES))) as arms:
-            for arm, wide in zip(arms, (True, False), strict=True):
-                with arm:
-                    for rows in range(1, (TILE_ROWS if wide else NARROW_TILE_ROWS) + 1):
-                        with builder.if_then(builder.icmp_signed("==", self.rows, _INDEX(rows))):
-                            self._version(rows, wide)
-
-    def _version(self, rows: int, wide: bool) -> None:
-        """A wide tile is two whole vectors across; a narrow one is one, read under a mask."""
-        builder = self.builder
-        out, left, right, bias = self.matrices
-        lanes = ir.VectorType(_LANE, LANES)(list(range(LANES)))
-        limit = self._splat(builder.trunc(self.columns, _LANE))
-        mask = None if wide else builder.icmp_signed("<", lanes, limit)
-        columns = [_INDEX(0), _INDEX(LANES)] if wide else [_INDEX(0)]
-
-        starts = [self._load(self._at(bias, _INDEX(0), column), mask) for column in columns]
-        sums = [[cgutils.alloca_once_value(builder, v) for v in starts] for _ in range(rows)]
-        with cgutils.for_range(builder, self.depth) as loop:
-            across = [self._load(self._at(right, loop.index, column), mask) for column in columns]
-            along = builder.mul(loop.index, self.left_step)
-            for row in range(rows):
-                factor = self._splat(builder.load(self._at(left, _INDEX(row), along)))
-                for total, vector in zip(sums[row], across, strict=True):
-                    terms = [factor, vector, builder.load(total)]
-                    builder.store(self._call("fmuladd", _VECTOR, terms), total)
-            body = builder.block
-        self._forbid_unrolling(body.terminator)
-
-        floor = self._splat(self.floor)
-        for row in range(rows):
-            for total, column in zip(sums[row], columns, strict=True):
-                value = builder.load(total)
-                value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
-                address = builder.bitcast(self._at(out, _INDEX(row), column), _VECTOR.as_pointer())
-                builder.store(value, address, align=4)
-
-    def _forbid_unrolling(self, back_branch: Any) -> None:
-        """Unrolled, the tile runs out of address registers."""
-        module = self.builder.module
-        hint = module.add_metadata(["llvm.loop.unroll.disable"])
-        loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-        loop.operands = (loop, hint)  # LLVM wants a loop's node to start with itself
-        back_branch.set_metadata("llvm.loop", loop)
-
-    def _at(self, matrix: Any, row: Any, column: Any) -> Any:
-        first, step = matrix
-        return self.builder.gep(first, [self.builder.add(self.builder.mul(row, step), column)])
-
-    def _splat(self, scalar: Any) -> Any:
-        empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
-        first = self.builder.insert_element(empty, scalar, _LANE(0))
-        return self.builder.shuffle_vector(first, empty, ir.VectorType(_LANE, LANES)(None))
-
-    def _load(self, address: Any, mask: Any) -> Any:
-        address = self.builder.bitcast(address, _VECTOR.as_pointer())
-        if mask is None:
-            return self.builder.load(address, align=4)
-        return self._call("masked.load", _VECTOR, [address, _LANE(4), mask, _VECTOR(None)], ".p0")
-
-    def _call(self, name: str, result: Any, arguments: list[Any], suffix: str = "") -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        name = f"llvm.{name}.v{LANES}f32{suffix}"
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return self.builder.call(function, arguments)
+LEAST_HALVED = 32  # a narrower layer gains less from bfloat16 than packing it costs
+IDLE_TURNS = 1500  # about half a millisecond, after which a helper goes back to sleep
+# The places on a board: three counters, then the task.
+UNCLAIMED, LAST, DONE, TASK, BOARD_SIZE = 0, 1, 8, 16, 32
+FORWARD, FOR_WEIGHTS, FOR_INPUTS = 0, 1, 2
 
 
-def _type_tile(
-    _: Any, out: Any, left: Any, right: Any, bias: Any, step: Any, m: Any, k: Any, n: Any, low: Any
-) -> Any:
-    matrices = [
-        types.Tuple((kind[0], types.int64, types.int64)) for kind in (out, left, right, bias)
-    ]
-    signature = types.void(*matrices, *[types.int64] * 4, types.float32)
-    return signature, lambda *site: _TileWriter(*site).write()
-
-
-_tile: Any = intrinsic(_type_tile)
-
-
-@subkernel
+@routine
 def _product(
     out: Matrix,
     left: Matrix,
@@ -148,7 +62,7 @@ def _product(
             rest = rows - row
             # Two even tiles hide the multiply-add's latency better than a full one and a sliver.
             height = (rest + 1) // 2 if most < rest < 2 * most else min(rest, most)
-            _tile(
+            tile(
                 (out[0], out[1] + row * out[2] + column, out[2]),
                 (left[0], left[1] + row * left[2], left[2]),
                 (right[0], right[1] + column, right[2]),
@@ -193,46 +107,73 @@ def _tanh(values: Floats) -> None:
 
 
 @subkernel
-def _layers(weights: Floats, widths: Ints, layer_norm: bool, rows: int, trace: Floats) -> int:
+def _pack_along(words: Array, at: int, values: Floats) -> None:
+    """Round to bfloat16, with each value and the next in one word."""
+    halves, bits = words[at:].view(np.uint16), values.view(np.uint32)
+    for i in range(len(bits)):
+        halves[i] = (bits[i] + np.uint32(0x8000)) >> np.uint32(16)
+
+
+@subkernel
+def _pack_down(words: Array, at: int, values: Floats, width: int) -> None:
+    """The same for a matrix, with each value and the one below it in one word."""
+    bits, u, rows = values.view(np.uint32), np.uint32, len(values) // width
+    for row in range(0, rows, 2):
+        low, high = bits[row * width :], bits[min(row + 1, rows - 1) * width :]
+        out, kept = words[at + row // 2 * width :], u(0xFFFF0000 * (row + 1 < rows))
+        for i in range(width):
+            out[i] = u(low[i] + u(0x8000)) >> u(16) | u(high[i] + u(0x8000)) & kept
+
+
+@subkernel
+def _transpose(target: Array, at: int, source: Array, start: int, rows: int, columns: int) -> None:
+    whole_rows, whole_columns, u = rows - rows % LANES, columns - columns % LANES, np.uint64
+    for i in range(0, whole_rows, LANES):
+        for j in range(0, whole_columns, LANES):
+            flip(target, at + j * rows + i, rows, source, start + i * columns + j, columns)
+    for i in range(rows):
+        for j in range(whole_columns if i < whole_rows else 0, columns):
+            target[u(at + j * rows + i)] = source[u(start + i * columns + j)]
+
+
+@subkernel
+def _halves(inputs: int, outputs: int) -> bool:
+    return min(inputs, outputs) >= LEAST_HALVED and inputs % 2 == outputs % 2 == 0
+
+
+@subkernel
+def _layers(
+    weights: Floats,
+    widths: Ints,
+    layer_norm: bool,
+    rows: int,
+    trace: Floats,
+    halved: bool | None,
+    spare: Floats,
+) -> int:
     """Run one network. `trace` starts with the inputs; each layer's outputs are appended to it.
 
-    Returns where the last layer's outputs start.
+    Returns where the last layer's outputs start. If `halved`, `spare` is room for bfloat16.
     """
-    read = at = 0
+    read, at, words = 0, 0, spare.view(np.uint32)
     for layer in range(len(widths) - 1):
         inputs, outputs = widths[layer], widths[layer + 1]
-        write = read + rows * inputs
-        hidden = layer < len(widths) - 2
-        _product(
-            (trace, write, outputs),
-            (trace, read, inputs),
-            1,
-            (weights, at, outputs),
-            (weights, at + inputs * outputs, outputs),
-            (rows, inputs, outputs),
-            0.0 if hidden and not layer_norm else -np.inf,
-        )
+        write, size = read + rows * inputs, inputs * outputs
+        hidden, one = layer < len(widths) - 2, int(np.int64(1))  # a literal would compile it again
+        out, bias = (trace, write, outputs), (weights, at + size, outputs)
+        left, right = (trace, read, inputs), (weights, at, outputs)
+        floor = 0.0 if hidden and not layer_norm else -np.inf
+        if halved is not None and _halves(inputs, outputs):
+            _pack_down(words, 0, weights[at : at + size], outputs)
+            _pack_along(words, size // 2, trace[read:write])
+            packed = (words, size // 2, inputs // 2), (words, one - 1, outputs)
+            _product(out, packed[0], one, packed[1], bias, (rows, inputs // 2, outputs), floor)
+        else:
+            _product(out, left, one, right, bias, (rows, inputs, outputs), floor)
         if hidden and layer_norm:
             _normalise_and_rectify(trace[write : write + rows * outputs], outputs)
-        read, at = write, at + (inputs + 1) * outputs
+        read, at = write, at + size + outputs
     return read
-
-
-def _type_copy(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, count: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to, start = (
-            builder.gep(
-                context.make_array(kind)(context, builder, arguments[i]).data, [arguments[i + 1]]
-            )
-            for i, kind in ((0, target), (2, source))
-        )
-        cgutils.raw_memcpy(builder, to, start, arguments[4], 4)
-
-    return types.void(target, types.int64, source, types.int64, types.int64), write
-
-
-# memcpy between flat arrays: for short rows, a loop spends longer deciding how to vectorise.
-_copy: Any = intrinsic(_type_copy)
 
 
 @kernel
@@ -280,9 +221,9 @@ def forward_routed(
             rows = min(CHUNK_ROWS, ends[network + 1] - first)
             for i in range(rows):
                 start = np.int64(order[u(first + i)]) * stride + first_input[network]
-                _copy(trace, i * inputs, source, start, inputs)
-            result = _layers(weights[network], widths, layer_norm, rows, trace)
-            _copy(results, first * width, trace, result, rows * width)
+                copy(trace, i * inputs, source, start, inputs)
+            result = _layers(weights[network], widths, layer_norm, rows, trace, None, trace)
+            copy(results, first * width, trace, result, rows * width)
     if squash:
         _tanh(results)
     for j in range(width):
@@ -312,95 +253,196 @@ def convolve_routed(
             own, picture = weights[routes[episode, agent]], pictures[episode, agent]
             if padded_size > len(picture):
                 for i, start in enumerate(starts):
-                    _copy(padded, start, picture, i * line, line)
+                    copy(padded, start, picture, i * line, line)
                 picture = padded
             for first in range(0, len(corners), CHUNK_ROWS):
                 rows = min(CHUNK_ROWS, len(corners) - first)
                 for i in range(rows):
                     for j, start in enumerate(runs):
-                        _copy(
+                        copy(
                             gathered, i * depth + j * run, picture, corners[first + i] + start, run
                         )
                 matrix, bias = (own, 0, filters), (own, depth * filters, filters)
                 shape = rows, depth, filters
                 _product((maps, 0, filters), (gathered, 0, depth), 1, matrix, bias, shape, floor)
-                _copy(outputs[episode, agent], first * filters, maps, 0, rows * filters)
+                copy(outputs[episode, agent], first * filters, maps, 0, rows * filters)
 
 
-@kernel
-def forward_stacked(weights: Floats, widths: Ints, inputs: Floats) -> tuple[Floats, Floats]:
-    """Outputs [networks, rows, widths[-1]], and the traces that `backward_stacked` needs.
-
-    weights [networks, size]; inputs [stacks, rows, widths[0]]. Network n reads stack n % stacks.
-    """
-    stacks, rows, _ = inputs.shape
-    outputs = np.empty((len(weights), rows, widths[-1]), np.float32)
-    traces = np.empty((len(weights), rows * widths.sum() + LANES), np.float32)
-    source, target, count = inputs.reshape(-1), outputs.reshape(-1), rows * widths[0]
-    for network in range(len(weights)):
-        _copy(traces[network], 0, source, network % stacks * count, count)
-        result = _layers(weights[network], widths, False, rows, traces[network])
-        _copy(target, network * rows * widths[-1], traces[network], result, rows * widths[-1])
-    return outputs, traces
-
-
-@kernel
-def backward_stacked(
+@subkernel
+def _pull(
     weights: Floats,
     widths: Ints,
-    traces: Floats,
-    output_gradients: Floats,
-    for_weights: bool,
-    for_inputs: bool,
-) -> tuple[Floats, Floats]:
-    """Gradients for weights [networks, size] and for inputs [networks, rows, widths[0]].
+    trace: Floats,
+    rows: int,
+    wanted: int,
+    room: Floats,
+    halved: bool | None,
+    gradient: Floats,
+) -> int:
+    """Go back through one network, from slopes at the start of `room`, and fill `gradient`.
 
-    One that is not asked for is left unset.
+    Returns where in `room` the slopes on its inputs start.
     """
-    networks, rows, _ = output_gradients.shape
-    weight_gradients = np.empty(weights.shape, np.float32)
-    input_gradients = np.empty((networks, rows, widths[0]), np.float32)
-    source, target = output_gradients.reshape(-1), input_gradients.reshape(-1)
-    widest = 0
-    for width in widths:
-        widest = max(widest, width)
-    above = np.empty(rows * widest + LANES, np.float32)
-    below = np.empty(rows * widest + LANES, np.float32)
-    scratch = np.empty(weights.shape[1] + LANES, np.float32)
-    zero, unit = int(np.int64(0)), int(np.int64(1))  # literals would compile `_product` again
-    constants = np.zeros(widest + 1, np.float32)
-    constants[0] = 1
-    one, zeros = (constants, zero, zero), (constants, unit, zero)
-
-    for network in range(networks):
-        own, trace, gradient = weights[network], traces[network], weight_gradients[network]
-        _copy(above, 0, source, network * rows * widths[-1], rows * widths[-1])
-        read, at = len(trace) - LANES - rows * widths[-1], len(own)
-        for layer in range(len(widths) - 2, -1, -1):
-            inputs, outputs = widths[layer], widths[layer + 1]
-            read, at = read - rows * inputs, at - (inputs + 1) * outputs
-            if for_weights:
-                matrix, bias = (scratch, zero, outputs), (scratch, inputs * outputs, outputs)
-                errors, shape = (above, zero, outputs), (inputs, rows, outputs)
-                _product(matrix, (trace, read, unit), inputs, errors, zeros, shape, -np.inf)
-                _product(bias, one, zero, errors, zeros, (unit, rows, outputs), -np.inf)
-                _copy(gradient, at, scratch, 0, (inputs + 1) * outputs)
-            if layer == 0 and not for_inputs:
-                break
-            for i in range(inputs):
-                for j in range(outputs):
-                    scratch[np.uint64(j * inputs + i)] = own[np.uint64(at + i * outputs + j)]
-            out, right, shape = (
-                (below, zero, inputs),
-                (scratch, zero, inputs),
-                (rows, outputs, inputs),
-            )
-            _product(out, (above, zero, outputs), unit, right, zeros, shape, -np.inf)
-            if layer == 0:
-                _copy(target, network * rows * inputs, below, 0, rows * inputs)
+    zero, unit, none = int(np.int64(0)), int(np.int64(1)), -np.inf
+    widest = widths.max()
+    above, below = zero, _aligned(rows * widest + LANES)
+    constants, spare = 2 * below, 2 * below + _aligned(widest + 1)
+    for i in range(widest + 1):
+        room[constants + i] = i == widest
+    words = room[spare + _aligned(len(weights) + LANES) :].view(np.uint32)
+    zeros, ones = (room, constants, zero), (room, constants + widest, zero)
+    read, at = rows * (widths.sum() - widths[-1]), len(weights)
+    for layer in range(len(widths) - 2, -1, -1):
+        inputs, outputs = widths[layer], widths[layer + 1]
+        size, errors = inputs * outputs, (room, above, outputs)
+        read, at = read - rows * inputs, at - size - outputs
+        activations, slopes = (
+            trace[read : read + rows * inputs],
+            room[above : above + rows * outputs],
+        )
+        if wanted & FOR_WEIGHTS:
+            out, pairs = (room, spare, outputs), (rows + 1) // 2
+            if halved is not None and _halves(inputs, outputs):
+                _pack_down(words, 0, slopes, outputs)
+                _pack_down(words, pairs * outputs, activations, inputs)
+                packed = (words, pairs * outputs, unit), (words, zero, outputs)
+                _product(out, packed[0], inputs, packed[1], zeros, (inputs, pairs, outputs), none)
             else:
-                activations = trace[read : read + rows * inputs]
-                for i in range(rows * inputs):
-                    below[i] *= np.float32(activations[i] > 0)
-            above, below = below, above
-    return weight_gradients, input_gradients
+                _product(
+                    out,
+                    (trace, read, unit),
+                    inputs,
+                    errors,
+                    zeros,
+                    (inputs, rows, outputs),
+                    none,
+                )
+            _product(
+                (room, spare + size, outputs),
+                ones,
+                zero,
+                errors,
+                zeros,
+                (unit, rows, outputs),
+                none,
+            )
+            copy(gradient, at, room, spare, size + outputs)
+        if layer == 0 and not wanted & FOR_INPUTS:
+            break
+        out = (room, below, inputs)
+        if halved is not None and _halves(inputs, outputs):
+            _pack_along(words, size // 2, weights[at : at + size])
+            _transpose(words, 0, words, size // 2, inputs, outputs // 2)
+            _pack_along(words, size // 2, slopes)
+            packed = (words, size // 2, outputs // 2), (words, zero, inputs)
+            _product(out, packed[0], unit, packed[1], zeros, (rows, outputs // 2, inputs), none)
+        else:
+            _transpose(room, spare, weights, at, inputs, outputs)
+            _product(out, errors, unit, (room, spare, inputs), zeros, (rows, outputs, inputs), none)
+        passed = room[below:]
+        for i in range(rows * inputs if layer else 0):
+            passed[i] *= np.float32(activations[i] > 0)
+        above, below = below, above
+    return above
+
+
+@subkernel
+def _aligned(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@kernel
+def _from_a_line(values: Array) -> Array:
+    """From the first value that starts a vector's line in memory."""
+    return values[-(np.int64(values.ctypes.data) // 4) % LANES :]
+
+
+@kernel
+def _do(task: Ints, unit: int, halved: bool | None) -> None:
+    """One network's pass over one piece of the rows. `stacked` says what the task holds."""
+    wanted, networks, stacks, all_rows, pieces, size, traced, layers = task[:8]
+    network, piece, whole = unit // pieces, unit % pieces, 2**40
+    first = all_rows * piece // pieces
+    rows, widths = (
+        all_rows * (piece + 1) // pieces - first,
+        carray(pointer(task[8]), layers, np.int64),
+    )
+    weights = carray(pointer(task[9]), whole, np.float32)[network * size : (network + 1) * size]
+    given, results = (
+        carray(pointer(task[10]), whole, np.float32),
+        carray(pointer(task[11]), whole, np.float32),
+    )
+    trace = _from_a_line(carray(pointer(task[12]), whole, np.float32)[unit * traced :])
+    source, target, widest = (
+        network % stacks * all_rows + first,
+        network * all_rows + first,
+        widths.max(),
+    )
+    room = _from_a_line(np.empty((3 * rows + 2) * widest + 2 * size + 9 * LANES, np.float32))
+    if wanted == FORWARD:
+        copy(trace, 0, given, source * widths[0], rows * widths[0])
+        end = _layers(weights, widths, False, rows, trace, halved, room)
+        copy(results, target * widths[-1], trace, end, rows * widths[-1])
+        return
+    gradient = carray(pointer(task[13]), whole, np.float32)[(piece * networks + network) * size :]
+    copy(room, 0, given, source * widths[-1], rows * widths[-1])
+    end = _pull(weights, widths, trace, rows, wanted, room, halved, gradient)
+    if wanted & FOR_INPUTS:
+        copy(results, target * widths[0], room, end, rows * widths[0])
+
+
+@kernel
+def stacked(
+    board: Ints,
+    wanted: int,
+    widths: Ints,
+    weights: Floats,
+    given: Floats,
+    results: Floats,
+    traces: Floats,
+    gradients: Floats,
+    halved: bool | None,
+) -> None:
+    """Pass `given` [stacks, rows, *] through weights [networks, size], into `results`.
+
+    Network n reads stack n % stacks. A `FORWARD` pass leaves `traces` [networks, pieces, *]; a
+    backward one may also fill the first of `gradients` [pieces, networks, size]. Other threads
+    that call this with no networks help with whatever is posted on the `board`.
+    """
+    (networks, pieces, traced), task, helps = traces.shape, board[TASK:], not len(traces)
+    units, own, idle = networks * pieces, 0, 0
+    if not helps:
+        sizes = (
+            wanted,
+            networks,
+            len(given),
+            given.shape[1],
+            pieces,
+            weights.shape[1],
+            traced,
+            len(widths),
+        )
+        for i, each in enumerate(sizes):
+            task[i] = each
+        task[8], task[9], task[10] = widths.ctypes.data, weights.ctypes.data, given.ctypes.data
+        task[11], task[12], task[13] = (
+            results.ctypes.data,
+            traces.ctypes.data,
+            gradients.ctypes.data,
+        )
+        board[LAST], board[DONE] = units, 0
+        atomic("xchg", board, UNCLAIMED, units)
+    while idle < IDLE_TURNS if helps else atomic("load", board, DONE, 0) < units:
+        if atomic("load", board, UNCLAIMED, 0) > 0 and atomic("add", board, UNCLAIMED, -1) > 0:
+            # From opposite ends, so that a unit tends to stay in one core's cache.
+            _do(task, atomic("add", board, LAST, -1) - 1 if helps else own, halved)
+            atomic("add", board, DONE, 1)
+            own, idle = own + 1, 0
+        else:
+            idle += 1
+            give_way()
+    total = gradients[0].reshape(-1)
+    for piece in range(1, pieces if wanted & FOR_WEIGHTS else 0):
+        more = gradients[piece].reshape(-1)
+        for i in range(len(total)):
+            total[i] += more[i]

@@ -1,79 +1,92 @@
-"""The stacked kernels over a batch of any size: in pieces that fit the cache, on all cores.
+"""The stacked kernel over a batch of any size: in pieces that fit the cache, on all cores.
 
 The cut depends on the batch alone, and pieces are joined in order, so threads change no result.
 """
 
 import functools
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+import threading
+from concurrent.futures import Future
 
 import numpy as np
 
 from mahrl.arrays import Floats, Ints
 from mahrl.machine import cores
-from mahrl.networks.kernels import backward_stacked, forward_stacked
+from mahrl.networks.dense import Dense
+from mahrl.networks.intrinsics import LANES
+from mahrl.networks.kernels import BOARD_SIZE, FOR_INPUTS, FOR_WEIGHTS, FORWARD, stacked
+from mahrl.threads import pool
 
-PIECE_ROWS = 360
-WHOLE_ROWS = 512  # a batch up to this size is one piece
-PIECES_FOR_A_THREAD = 3  # fewer would not pay for waking it
+PIECE_ROWS = 256
+WORK_FOR_A_THREAD = 10**6  # multiply-adds
 
-T = TypeVar("T")
+_NOTHING = np.zeros((1, 0, 0), np.float32)
 
 
-def forward(weights: Floats, widths: Ints, inputs: Floats) -> tuple[Floats, list[Floats]]:
-    """As `forward_stacked`, with the traces of each piece."""
-    if inputs.shape[1] <= WHOLE_ROWS:
-        outputs, traces = forward_stacked(weights, widths, np.ascontiguousarray(inputs))
-        return outputs, [traces]
-    done = _each(lambda i: forward_stacked(weights, widths, _piece(inputs, i)), inputs.shape[1])
-    return np.concatenate([each for each, _ in done], axis=1), [each for _, each in done]
+def forward(network: Dense, weights: Floats, inputs: Floats) -> tuple[Floats, Floats]:
+    """Outputs [networks, rows, *], and the traces that `backward` needs.
+
+    weights [networks, size]; inputs [stacks, rows, *]. Network n reads stack n % stacks.
+    """
+    rows = inputs.shape[1]
+    pieces = -(-rows // PIECE_ROWS) or 1
+    traced = -(-rows // pieces) * network.activations + 2 * LANES
+    traces = np.empty((len(weights), pieces, traced), np.float32)
+    outputs = np.empty((len(weights), rows, network.outputs), np.float32)
+    _run(FORWARD, network, weights, inputs, (outputs, traces, _NOTHING))
+    return outputs, traces
 
 
 def backward(
-    weights: Floats, widths: Ints, traces: list[Floats], slopes: Floats, wanted: tuple[bool, bool]
+    network: Dense, weights: Floats, traces: Floats, slopes: Floats, wanted: tuple[bool, bool]
 ) -> tuple[Floats, Floats]:
-    """As `backward_stacked`. `wanted` is for the weights, then for the inputs."""
-    if len(traces) == 1:
-        return backward_stacked(weights, widths, traces[0], np.ascontiguousarray(slopes), *wanted)
-    done = _each(
-        lambda i: backward_stacked(weights, widths, traces[i], _piece(slopes, i), *wanted),
-        slopes.shape[1],
+    """The gradients for the weights and for inputs [networks, rows, *]: if `wanted`, else empty."""
+    on_weights = np.empty((traces.shape[1], len(weights), network.size * wanted[0]), np.float32)
+    on_inputs = np.empty((*slopes.shape[:2], network.inputs * wanted[1]), np.float32)
+    asked = FOR_WEIGHTS * wanted[0] + FOR_INPUTS * wanted[1]
+    _run(asked, network, weights, slopes, (on_inputs, traces, on_weights))
+    return on_weights[0], on_inputs
+
+
+def _run(
+    wanted: int,
+    network: Dense,
+    weights: Floats,
+    given: Floats,
+    outputs: tuple[Floats, Floats, Floats],
+) -> None:
+    halved, traces = network.halved or None, outputs[1]  # None leaves bfloat16 uncompiled
+    arrays = network.width_array, np.ascontiguousarray(weights), np.ascontiguousarray(given)
+    useful = min(weights.size * given.shape[1] // WORK_FOR_A_THREAD, len(traces) * traces.shape[1])
+    crew = _crew(halved, threading.get_ident())
+    stacked(
+        crew.woken(useful - 1) if useful > 1 else crew.private, wanted, *arrays, *outputs, halved
     )
-    on_weights, on_inputs = done[0]
-    for more, _ in done[1:] if wanted[0] else ():
-        on_weights += more
-    if wanted[1]:
-        on_inputs = np.concatenate([each for _, each in done], axis=1)
-    return on_weights, on_inputs
 
 
-def _piece(batch: Floats, number: int) -> Floats:
-    return np.ascontiguousarray(batch[:, number * PIECE_ROWS : (number + 1) * PIECE_ROWS])
+class _Crew:
+    """Helpers watch the board from compiled code, since waking a thread takes longer than a task.
+
+    The caller never waits for one that has not begun, so busy cores cost nothing.
+    """
+
+    def __init__(self, halved: bool | None) -> None:
+        self.board: Ints = np.zeros(BOARD_SIZE, np.int64)
+        self.private = self.board.copy()
+        none, widths = _NOTHING[:0], np.zeros(0, np.int64)
+        self._nothing = widths, _NOTHING[0], none, none, none, _NOTHING, halved
+        self._helpers: list[Future[None] | None] = [None] * (cores() - 1)
+
+    def woken(self, count: int) -> Ints:
+        for i, helper in enumerate(self._helpers[:count]):
+            if helper is None or helper.done():
+                self._helpers[i] = pool().submit(stacked, self.board, FORWARD, *self._nothing)
+        return self.board
 
 
-def _each(work: Callable[[int], T], rows: int) -> list[T]:
-    return in_threads(work, -(-rows // PIECE_ROWS), PIECES_FOR_A_THREAD)
+@functools.lru_cache(16)
+def _crew(halved: bool | None, thread: int) -> _Crew:
+    return _Crew(halved)
 
 
-def in_threads(work: Callable[[int], T], pieces: int, least_for_a_thread: int = 1) -> list[T]:
-    """`work` on each piece's number."""
-    threads = max(min(cores(), pieces // least_for_a_thread), 1)
-
-    def share(thread: int) -> list[T]:
-        return [
-            work(i) for i in range(pieces * thread // threads, pieces * (thread + 1) // threads)
-        ]
-
-    helped = [_pool().submit(share, thread) for thread in range(1, threads)]
-    return share(0) + [done for each in helped for done in each.result()]
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), "mahrl")
-
-
-# A forked child has the pool but none of its threads.
-os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(after_in_child=_crew.cache_clear)

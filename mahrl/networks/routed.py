@@ -11,7 +11,11 @@ from mahrl.errors import RunError
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
+from mahrl.networks.intrinsics import LANES
 from mahrl.networks.kernels import convolve_routed, forward_routed
+
+# Sizes that outgrow the first cache, but take less time to copy than a short job would save.
+WORTH_ALIGNING = range(2**14, 2**18)
 
 
 class Routed:
@@ -28,6 +32,8 @@ class Routed:
             raise RunError(f"weights of shape {weights.shape} do not fit {network}")
         self.routes = routes
         widths, weights = network.width_array, np.ascontiguousarray(weights, np.float32)
+        if network.size in WORTH_ALIGNING and routes.size >= 4 * len(weights):
+            weights = _aligned(weights)
         self._fixed: tuple[Any, ...]
         self._kernel: Callable[..., None]
         if isinstance(network, Convolution):
@@ -84,6 +90,16 @@ class Running:
             raise RunError(f"{name} gave outputs of shape {np.shape(given)}, not {outputs.shape}")
         outputs[:] = np.tanh(given) if self._squash else given
         return memory
+
+
+def _aligned(weights: Floats) -> Floats:
+    """A copy whose rows start on cache lines. A load across two lines costs twice as much."""
+    networks, size = weights.shape
+    room = np.empty((networks * (size + LANES) + LANES), np.float32)
+    start, width = -room.ctypes.data // 4 % LANES, -(-size // LANES) * LANES
+    rows = room[start : start + networks * width].reshape(networks, width)
+    rows[:, :size] = weights
+    return rows
 
 
 def _apply(

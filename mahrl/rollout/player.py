@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import machine, noise, plugins
+from mahrl import noise, plugins
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.jobs import Job, Result, World
 from mahrl.policies.base import Policy
@@ -30,8 +30,6 @@ class Player:
     ) -> None:
         self._recipe, self._files = (make_policy, spec, worlds), files
         self._built: dict[World | int, tuple[Policy, Domain]] = {}
-        if spec.picture:  # each step then makes and drops arrays of many megabytes
-            machine.keep_freed_memory()
 
     def __call__(self, job: Job) -> Result:
         place = job.segment.slot if job.segment else job.world

@@ -39,6 +39,7 @@ def main(parent: int, last_words: int, footprints: int, *descriptors: int) -> No
         # Otherwise a waking worker pushes the main process off its core before the others are fed.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    machine.keep_freed_memory()
     trail.TRAIL.memory = mmap.mmap(footprints, trail.SIZE)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR1, last_words, chain=True)

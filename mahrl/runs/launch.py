@@ -11,7 +11,7 @@ from mahrl.arrays import State
 from mahrl.config.schema import Config
 from mahrl.errors import InputError, Interrupted, RunError
 from mahrl.loop import Loop
-from mahrl.machine import cores
+from mahrl.machine import cores, keep_freed_memory
 from mahrl.policies.base import Policy
 from mahrl.rollout.cluster import RayExecutor
 from mahrl.rollout.executor import Executor, InlineExecutor
@@ -63,6 +63,7 @@ def prepared(config: Config) -> Iterator[Loop]:
 
         if config.device == "cuda" and not torch.cuda.is_available():
             raise InputError("device: torch finds no CUDA device on this machine; use device=cpu")
+        keep_freed_memory()
         # Torch's last bits depend on its thread count, and the cores belong to the workers.
         threads = torch.get_num_threads()
         torch.set_num_threads(1)

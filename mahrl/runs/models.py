@@ -3,7 +3,6 @@
 from mahrl.errors import InputError
 from mahrl.learners.dynamics import Dynamics
 from mahrl.learners.model_settings import Modelling
-from mahrl.learners.scaling import Moments
 from mahrl.runs.folder import Run
 from mahrl.runs.team import Team
 
@@ -14,8 +13,7 @@ def read_dynamics(run: Run, trust: bool) -> Dynamics:
     if not (checkpoint and isinstance(method, Modelling) and method.forward_model):
         raise InputError(f"{run.path} was not trained with method.forward_model")
     learned, groups = checkpoint["loop"]["learned"]["forward_model"], method.groups(spec)
-    networks, moments = method.forward_model.networks(spec), Moments(0, 0)
+    networks = method.forward_model.networks(spec)
     if learned["weights"].shape != (len(groups), sum(each.size for each in networks)):
         raise InputError(f"{run.path}: its checkpoint's model does not fit its team's keys")
-    moments.array = learned["moments"]
-    return Dynamics(spec, groups, networks, learned["weights"], moments.scaler())
+    return Dynamics(spec, groups, networks, learned["weights"], learned["scaler"])
