@@ -6,26 +6,40 @@ python benchmarks/everything.py [CONFIG ...]
 import sys
 import tempfile
 
-from common import print_table, training_rate
+from common import print_table
 from works import command_seconds, configured, rate
 
 import mahrl
+from mahrl.config.schema import Config, Validation
 from mahrl.config.sources import shipped
+from mahrl.runs import launch
+from mahrl.runs.inheritance import inherit
 
-SECONDS = 3
+TOO_SLOW = "rover_2uav_reference"  # a generation takes minutes; `device.py` times a smaller one
 
 
 def config_row(name: str) -> list[object]:
     """Ten times the size is ten times the population, the envs, or else the episodes."""
     method = configured(name).method
     key = next(each for each in ("population", "envs", "episodes") if hasattr(method, each))
-    keys = [f"budget.seconds={SECONDS}", "test.episodes=1", "test.interval_episodes=1"]
-    keys += ["validation.episodes=1", "validation.every=1e9", "budget.frames=1e9"]
-    keys += ["method.warmup=1"] * bool(getattr(method, "warmup", 0))
-    rates = [
-        training_rate(name, [*keys, f"method.{key}={getattr(method, key) * n}"]) for n in (1, 10)
-    ]
-    return [f"`{name}`", *(f"{each:,.0f}" for each in rates)]
+    keys = ["budget.frames=1e9", *["method.warmup=1"] * bool(getattr(method, "warmup", 0))]
+    sized = (configured(name, *keys, f"method.{key}={getattr(method, key) * n}") for n in (1, 10))
+    return [f"`{name}`", *(f"{generations(config):,.0f}" for config in sized)]
+
+
+def generations(config: Config) -> float:
+    """Frames a second of a new run's loop, with no validation."""
+    config = config.model_copy(update={"validation": Validation(every=10**9)})
+    with launch.prepared(config) as loop:
+        inherit(loop)
+
+        def generation() -> int:
+            before = loop.counters.frames
+            loop.generation()
+            return loop.counters.frames - before
+
+        generation()
+        return rate(generation)
 
 
 def command_times(folder: str, size: int) -> dict[str, str]:
@@ -57,5 +71,5 @@ if __name__ == "__main__":
     print_table(
         ["command", "usual", "ten times"], [[name, usual[name], large[name]] for name in usual]
     )
-    names = sys.argv[1:] or shipped()
+    names = sys.argv[1:] or [name for name in shipped() if name != TOO_SLOW]
     print_table(["training frames/s", "usual", "ten times"], list(map(config_row, names)))

@@ -64,7 +64,7 @@ class Short(Selector):
             *(f"method.network={OWN}:Residual", f"method.variation={OWN}:Gaussian"),
             *(f"method.formation={OWN}:Neighbours", f"method.credit.id={OWN}:Blend"),
         ],
-        [f"method.id={OWN}:HillClimbing", "method.tries=5"],
+        [f"method.id={ROOT}/examples/hill_climbing.py:HillClimbing", "method.tries=5"],
         ["method.id=mappo", f"method.network={OWN}:Residual", "method.steps=8"],
     ],
     ids=["selector", "four", "method", "network"],
@@ -82,7 +82,10 @@ def test_plugins_give_one_result_across_workers_and_resumes(overrides):
     [
         (ROOT / "examples/own_parts.yaml", []),
         (ROOT / "examples/memory_selector.yaml", []),
-        ("rover_loose_ccea", [f"method.id={OWN}:HillClimbing", "method.hidden=[]"]),
+        (
+            "rover_loose_ccea",
+            [f"method.id={ROOT}/examples/hill_climbing.py:HillClimbing", "method.hidden=[]"],
+        ),
         ("rover_loose_matd3", [f"method.network={OWN}:Residual"]),
         (
             "rover_2uav",
@@ -151,7 +154,7 @@ def test_a_part_may_be_an_entry_point(monkeypatch):
         (f"credit={{id: '{OWN}:Blend', onw: 1}}", "credit.onw: unknown key; did you mean"),
         (f"credit={{id: '{OWN}:Blend', own: 2}}", "credit.own: should be less than or equal to 1"),
         (f"credit={OWN}:Gaussian", "should be a subclass of mahrl.populations.credit.Credit"),
-        (f"id={OWN}:Climber", "should be a subclass of mahrl.methods.base.Method"),
+        (f"id={OWN}:Blend", "should be a subclass of mahrl.methods.base.Method"),
         (f"selector={OWN}:Ranked", "selector.order: is required"),
         ("formation=broken.py:Unfinished", "must define form"),
         ("credit=broken.py:Misspelt", "must define assign"),

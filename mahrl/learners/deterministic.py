@@ -20,7 +20,8 @@ class DDPG(Learner):
 
     def __init__(self, settings: DDPGSettings, task: Task, context: Context) -> None:
         super().__init__(context)
-        self._settings, self._learner_of = settings, list(task.learner_of)
+        self._settings = settings
+        self._learner_of = torch.tensor(task.learner_of, dtype=torch.int64, device=context.device)
         self._actions = actions = Actions(task.continuous, task.choices, context.device)
         seen = task.inputs + task.central + len(task.learner_of) * actions.width
         self._actor = task.build(task.inputs, task.goals or actions.width)
