@@ -143,13 +143,16 @@ class Space:
         return np.clip((left + right) / 2, low, high), (right - left) / 2, low, high
 
     def action(self, continuous: Floats, choices: Floats) -> Any:
-        """The env's action for a policy's: always within the bounds. Spare values are padding."""
+        """The env's action for a policy's: always within the bounds. Spare values are padding.
+
+        A Box may be given several, along leading axes.
+        """
         if self.kind == "Discrete":
             return self.starts[0] + int(choices[0])
         if self.kind == "Box":
             middle, half, low, high = self.scale
-            values = np.minimum(np.maximum(middle + half * continuous[: len(half)], low), high)
+            values = np.minimum(np.maximum(middle + half * continuous[..., : len(half)], low), high)
             values = values if self.dtype.startswith("float") else values.round()
         else:
             values = choices[: len(self.sizes)].astype(np.int64) + self.starts
-        return values.astype(self.dtype).reshape(self.shape)
+        return values.astype(self.dtype).reshape(values.shape[:-1] + self.shape)

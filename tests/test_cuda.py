@@ -123,6 +123,13 @@ def test_batches_stay_on_the_card_through_their_updates(card, monkeypatch, metho
         return report
 
     monkeypatch.setattr(Learner, "learn", counted)
-    train("Match", method, 5000, CUDA, "budget.generations=5", actions="discrete" if method == "dqn" else "box")
+    train(
+        "Match",
+        method,
+        5000,
+        CUDA,
+        "budget.generations=5",
+        actions="discrete" if method == "dqn" else "box",
+    )
     assert set(counts) == {(32, 0)}
     assert card.trips["up"] > 0

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from mahrl.context import Context
-from mahrl.learners import losses, settings
+from mahrl.learners import losses
+from mahrl.learners import off_policy_settings as settings
 from mahrl.learners.deterministic import D4PG, TD3
 from mahrl.learners.learner import Batch, Task
 from mahrl.learners.sac import SAC

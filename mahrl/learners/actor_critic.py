@@ -12,8 +12,8 @@ from torch import Tensor
 from mahrl.arrays import Parameters
 from mahrl.context import Context
 from mahrl.learners.distribution import Gaussians, Softmaxes, joined
-from mahrl.learners.learner import Stack
 from mahrl.learners.settings import ActorCriticSettings
+from mahrl.learners.stack import Stack
 from mahrl.networks.autograd import (
     advance,
     forward,

@@ -7,9 +7,9 @@ import numpy as np
 from mahrl.arrays import Array, Flags, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
-from mahrl.learners.learner import Stack
 from mahrl.learners.scaling import Moments, ObservationScaler, RewardScaler
 from mahrl.learners.settings import AgentLearnerSettings
+from mahrl.learners.stack import Stack
 from mahrl.optimizer import Optimizer
 from mahrl.policies.inputs import standardised
 from mahrl.replay.streams import StreamReplay

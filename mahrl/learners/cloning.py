@@ -1,5 +1,7 @@
 """Supervised learning from demonstrations: the method `clone`, and a teacher's pretraining."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 
@@ -41,6 +43,7 @@ class Cloning(ActorCritics):
             if self.scaler:
                 self.scaler.add(batch)
 
+    @cached_property
     def _cumulative_chances(self) -> Doubles:
         """[frames] When balanced, each distinct discrete action weighs the same in all."""
         acted = self._frames["acted"]
@@ -52,7 +55,7 @@ class Cloning(ActorCritics):
         return np.cumsum(weights / weights.sum())
 
     def update(self) -> None:
-        settings, stack, chances = self._pretraining, self.stack, self._cumulative_chances()
+        settings, stack, chances = self._pretraining, self.stack, self._cumulative_chances
         length = self.settings.steps if stack.actor.memory_size else 1
         # Deviations are not fitted, and nor is a critic that no loss reaches.
         end = stack.actor.size if settings.loss == "actions" else stack.networks_size

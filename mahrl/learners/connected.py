@@ -12,8 +12,8 @@ from mahrl.jobs import Table
 from mahrl.learners.deterministic import TD3
 from mahrl.learners.learner import Batch, Learner, Task, unstacked
 from mahrl.learners.off_policy import OffPolicyLearners
+from mahrl.learners.off_policy_settings import OffPolicySettings, TD3Settings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import OffPolicySettings, TD3Settings
 from mahrl.networks.autograd import Pull, pullback
 from mahrl.policies.connected import remaining
 from mahrl.policies.connected_settings import Connected

@@ -9,7 +9,7 @@ from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.actions import Actions
 from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
-from mahrl.learners.settings import D4PGSettings, DDPGSettings, TD3Settings
+from mahrl.learners.off_policy_settings import D4PGSettings, DDPGSettings, TD3Settings
 from mahrl.networks.autograd import forward, pullback
 
 

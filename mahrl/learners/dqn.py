@@ -9,7 +9,7 @@ from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.actions import Actions
 from mahrl.learners.learner import Batch, Learner, Report, Task
-from mahrl.learners.settings import DQNSettings
+from mahrl.learners.off_policy_settings import DQNSettings
 from mahrl.networks.autograd import forward, pullback
 
 

@@ -7,8 +7,8 @@ from mahrl.arrays import Doubles, Floats, State
 from mahrl.context import Context
 from mahrl.groups import Groups
 from mahrl.jobs import Result
+from mahrl.learners.model_settings import FitnessCriticSettings
 from mahrl.learners.scaling import Moments
-from mahrl.learners.settings import FitnessCriticSettings
 from mahrl.learners.side_learner import SideLearner
 from mahrl.networks.autograd import forward, pullback
 from mahrl.networks.dense import Dense

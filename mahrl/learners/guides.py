@@ -11,7 +11,7 @@ from mahrl.jobs import Result
 from mahrl.learners.dqn import DQN
 from mahrl.learners.learner import Task
 from mahrl.learners.off_policy import OffPolicyLearners
-from mahrl.learners.settings import DQNSettings, OffPolicySettings
+from mahrl.learners.off_policy_settings import DQNSettings, OffPolicySettings
 from mahrl.policies.hierarchy import HierarchicalPolicy
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.schema import Settings

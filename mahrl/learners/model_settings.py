@@ -1,6 +1,6 @@
-"""The keys of the forward model."""
+"""The keys of the learned models: of the next step, and of fitness."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
@@ -61,3 +61,12 @@ class Modelling(Settings):
         if model and model.horizon and steps and model.horizon > steps:
             reason = f"should be at most the {steps} steps that a generation plays in a row"
             raise SettingError("forward_model.horizon", reason)
+
+
+class FitnessCriticSettings(Settings):
+    hidden: Widths = key((32, 32), "The hidden layers of each critic.")
+    aggregate: Literal["mean", "max"] = key("mean", "How an episode's steps make its value.")
+    rate: Rate = key(1e-3, "The learning rate (Adam).")
+    updates: Count = key(100, "Updates in each generation.")
+    batch: Count = key(256, "Steps in each update.")
+    buffer: Count = key(50_000, "Frames that the critics learn from.")

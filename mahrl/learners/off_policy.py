@@ -10,8 +10,8 @@ from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners.agents import AgentLearners, joined
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
+from mahrl.learners.off_policy_settings import OffPolicySettings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import OffPolicySettings
 from mahrl.replay.planes import Planes
 from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec

@@ -8,7 +8,7 @@ from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.descent import Adam
 from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
-from mahrl.learners.settings import SACSettings
+from mahrl.learners.off_policy_settings import SACSettings
 from mahrl.networks.autograd import forward, pullback
 
 

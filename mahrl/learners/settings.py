@@ -1,32 +1,29 @@
-"""The keys of the gradient learners."""
+"""The keys that all gradient learners of agents have, and those of actor-critics."""
 
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.learners.bounds import Bounds
-from mahrl.learners.model_settings import USUAL_BUFFER, Modelling
+from mahrl.learners.model_settings import Modelling
 from mahrl.learners.reward_settings import Curiosity, Demonstrations, DistanceReward, RewardSettings
 from mahrl.learners.scaling import Extents, ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.settings import Architecture, DenseSettings, GRUSettings, LSTMSettings
 from mahrl.policies.inputs import InputSettings
-from mahrl.schedule import Chance, Rate, Schedule
+from mahrl.schedule import Rate
 from mahrl.schema import (
     Amount,
     Count,
-    Number,
     Positive,
     Settings,
     Share,
     Switch,
     Whole,
-    Widths,
-    changed,
     key,
     section,
 )
@@ -189,123 +186,3 @@ class ActorCriticSettings(AgentLearnerSettings):
         if actor.memory_size or self.convolves:
             return self.observer(spec, inputs, outputs + 1), None
         return actor, self.build(inputs, 1)
-
-
-class BatchSettings(DiscountSettings):
-    batch: Count = key(256, "Transitions in each learner's update.")
-    buffer: Count = key(100_000, "Frames that the replay buffer holds.")
-    updates_per_frame: Amount = key(0.5, "Updates for each training frame.")
-
-
-class Priorities(Settings):
-    alpha: Share = key(0.6, "A row is drawn in proportion to its priority to this power.")
-    beta: Share = key(0.4, "The first power of the importance weights; it rises to 1.")
-    beta_frames: Count | None = key(None, "When it reaches 1; null is the first budget.")
-
-    @property
-    def shortfall(self) -> Schedule:
-        """1 - beta."""
-        return Schedule(start=1 - self.beta, frames=self.beta_frames)
-
-
-class ReplaySettings(BatchSettings):
-    n_step: Annotated[Count, Field(le=1000)] = key(1, "Rewards summed before bootstrapping.")
-    replay: Literal["uniform", "prioritised"] = key("uniform", "How transitions are drawn.")
-    priorities: Priorities = section(Priorities, "For prioritised replay.")
-
-    @model_validator(mode="after")
-    def _priorities_are_used(self) -> Self:
-        if self.replay == "uniform" and self.priorities.model_dump() != Priorities().model_dump():
-            raise SettingError("priorities", "applies only with replay: prioritised")
-        return self
-
-    def replay_memory(self, where: str, spec: Spec, network: Network) -> dict[str, int]:
-        return {
-            f"{where}.buffer": 2 * self.buffer * spec.stored_frame_bytes,  # a checkpoint copies it
-            f"method.hidden, {where}.batch": learner_bytes(network, len(spec.agents), self.batch),
-        }
-
-
-class OffPolicySettings(ReplaySettings, AgentLearnerSettings):
-    warmup: Whole = changed(AgentLearnerSettings, "warmup", 1000)
-
-
-class DQNSettings(Settings):
-    rate: Rate = key(1e-3, "The learning rate (Adam).")
-    epsilon: Chance = key(
-        Schedule(start=1, floor=0.05, frames=10_000), "The chance of a random action."
-    )
-    target_every: Count = key(100, "Updates between copies to the target network.")
-    double: bool = key(True, "Pick the next action with the learning network (double DQN).")
-
-
-class CriticSettings(Settings):
-    actor_rate: Rate = key(1e-3, "The actors' learning rate (Adam).")
-    critic_rate: Rate = key(1e-3, "The critics' learning rate (Adam).")
-    tau: Share = key(0.01, "How far the target networks move at each actor update.")
-
-
-class DDPGSettings(CriticSettings):
-    noise: Rate = key(
-        0.2,
-        "The deviation of noise on training actions, in half-ranges; or a choice's epsilon.",
-    )
-    saturation_penalty: Amount = key(
-        0.01, "The cost of the actor's squared outputs before tanh, where it could otherwise stick."
-    )
-
-
-class TD3Settings(DDPGSettings):
-    target_noise: Amount = key(0.2, "Standard deviation of the noise on target actions.")
-    target_noise_clip: Amount = key(0.4, "The largest size of that noise.")
-    actor_every: Count = key(2, "Critic updates for each actor update.")
-
-
-class SACSettings(CriticSettings):
-    temperature: Positive = key(1.0, "The first weight of entropy against reward.")
-    temperature_rate: Rate = key(1e-3, "How fast that weight is tuned (Adam); 0 fixes it.")
-    target_entropy: Number = key(-1.0, "The entropy that it is tuned for, per action value.")
-
-
-class D4PGSettings(DDPGSettings):
-    atoms: Annotated[Count, Field(ge=2)] = key(51, "Evenly spaced values of the return.")
-    lowest_return: Number = key(-100.0, "The first atom. It must suit the domain's rewards.")
-    highest_return: Number = key(100.0, "The last atom.")
-
-    @model_validator(mode="after")
-    def _atoms_have_room(self) -> Self:
-        if self.lowest_return >= self.highest_return:
-            raise SettingError("lowest_return", "should be below method.highest_return")
-        return self
-
-
-class FitnessCriticSettings(Settings):
-    hidden: Widths = key((32, 32), "The hidden layers of each critic.")
-    aggregate: Literal["mean", "max"] = key("mean", "How an episode's steps make its value.")
-    rate: Rate = key(1e-3, "The learning rate (Adam).")
-    updates: Count = key(100, "Updates in each generation.")
-    batch: Count = key(256, "Steps in each update.")
-    buffer: Count = key(50_000, "Frames that the critics learn from.")
-
-
-def refuse_memory(network: Network, learner: str) -> None:
-    if network.memory_size:
-        reason = (
-            f"{learner} cannot train a network with memory; on-policy methods and evolution can"
-        )
-        raise SettingError("network", reason)
-
-
-def learner_bytes(network: Network, learners: int, rows: int) -> int:
-    """About what learners need: three networks, each with a target, gradient, moments and trace."""
-    return 4 * learners * (15 * network.size + 6 * rows * network.activations)
-
-
-def model_bytes(method: Modelling, spec: Spec) -> dict[str, int]:
-    if not (model := method.forward_model):
-        return {}
-    learning = sum(
-        learner_bytes(each, len(spec.agents), model.batch) for each in model.networks(spec)
-    )
-    buffer = 2 * (model.buffer or USUAL_BUFFER) * spec.stored_frame_bytes
-    return {"method.forward_model.hidden": learning, "method.forward_model.buffer": buffer}

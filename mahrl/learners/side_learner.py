@@ -10,7 +10,7 @@ from mahrl.context import Context
 from mahrl.groups import Groups
 from mahrl.jobs import Result
 from mahrl.learners.descent import Adam
-from mahrl.learners.learner import Stack
+from mahrl.learners.stack import Stack
 from mahrl.networks.base import Network
 from mahrl.optimizer import Optimizer
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import field_validator, model_validator
 
 from mahrl.errors import SettingError, suggest
-from mahrl.learners.settings import BatchSettings, DDPGSettings, SACSettings, TD3Settings
+from mahrl.learners.off_policy_settings import BatchSettings, DDPGSettings, SACSettings, TD3Settings
 from mahrl.networks.dense import Dense
 from mahrl.schedule import Rate
 from mahrl.schema import (

@@ -1,8 +1,8 @@
 """Teams that do not learn: the floor and a yardstick for those that do."""
 
 from mahrl.context import Context
+from mahrl.learners.footprints import model_bytes
 from mahrl.learners.model_settings import Modelling
-from mahrl.learners.settings import model_bytes
 from mahrl.methods.base import Method
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes, Plan

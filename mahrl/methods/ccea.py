@@ -9,7 +9,6 @@ from mahrl.context import Context
 from mahrl.jobs import Table
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.base import Method
-from mahrl.networks.base import Network
 from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes
@@ -24,9 +23,6 @@ if TYPE_CHECKING:
 
 class CCEA(InputSettings, CoevolutionSettings, Method):
     """Co-evolved networks map observations straight to actions."""
-
-    def actor(self, spec: Spec) -> Network:
-        return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)

@@ -1,7 +1,7 @@
 """Credit from fitness critics (Rockefeller et al. 2020)."""
 
 from mahrl.context import Context
-from mahrl.learners.settings import FitnessCriticSettings
+from mahrl.learners.model_settings import FitnessCriticSettings
 from mahrl.optimizer import Optimizer
 from mahrl.populations.credit import Assign, TeamReturn
 from mahrl.spec import Spec

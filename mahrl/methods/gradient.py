@@ -7,8 +7,9 @@ from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.learners.bounds import Bounds
+from mahrl.learners.footprints import learner_bytes, model_bytes
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import AgentLearnerSettings, learner_bytes, model_bytes
+from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.learners.squads import OfASquad
 from mahrl.methods.base import Method
 from mahrl.optimizer import Archive, Optimizer

@@ -9,7 +9,8 @@ from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
-from mahrl.learners.settings import learner_bytes, refuse_memory
+from mahrl.learners.footprints import learner_bytes
+from mahrl.learners.off_policy_settings import refuse_memory
 from mahrl.learners.skill_settings import SkillSettings
 from mahrl.methods.base import Method, unless_bounded_box
 from mahrl.methods.selectors import Both, Learned, Networked, Selector

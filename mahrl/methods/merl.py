@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
+from mahrl.learners.off_policy_settings import ReplaySettings, TD3Settings, refuse_memory
 from mahrl.learners.reward_settings import RewardSettings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import ReplaySettings, TD3Settings, refuse_memory
 from mahrl.methods.base import unless_bounded
 from mahrl.methods.ccea import CCEA
 from mahrl.plans import Episodes

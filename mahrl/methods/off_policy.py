@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from mahrl.context import Context
 from mahrl.errors import SettingError
-from mahrl.learners import settings
+from mahrl.learners import off_policy_settings as settings
+from mahrl.learners.footprints import learner_bytes
+from mahrl.learners.off_policy_settings import OffPolicySettings
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import OffPolicySettings, SharedBy
+from mahrl.learners.settings import CentralSettings, SharedBy
 from mahrl.methods.base import unless_bounded, unless_bounded_box
 from mahrl.methods.gradient import GradientMethod
-from mahrl.networks.base import Network
 from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.policies.base import Policy
 from mahrl.policies.connected_settings import Connected
@@ -47,9 +48,6 @@ class OffPolicy(OffPolicySettings, GradientMethod):
             self.refuse_unused(["convolutions"], "a goal is a change in values, not in a picture")
             if self.connected.pretraining and not self.warmup:
                 raise SettingError("connected.pretraining", "needs the frames of method.warmup")
-
-    def actor(self, spec: Spec) -> Network:
-        return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
 
     def _actor(self, spec: Spec) -> "Actor":
         from mahrl.policies.actors import Actor
@@ -91,9 +89,7 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         )
         if self.connected:
             lower = self.connected.build(2 * seen, spec.continuous)
-            needs["method.connected.hidden"] = settings.learner_bytes(
-                lower, len(spec.agents), self.batch
-            )
+            needs["method.connected.hidden"] = learner_bytes(lower, len(spec.agents), self.batch)
         if self.central == "state":
             needs["method.buffer"] += 16 * self.buffer * len(spec.agents) * spec.state_size
         return super().learners_footprint(spec) | needs
@@ -131,7 +127,7 @@ class TD3(settings.TD3Settings, OffPolicy):
     LEARNER = "mahrl.learners.deterministic:TD3"
 
 
-class Central(settings.CentralSettings, OffPolicy):
+class Central(CentralSettings, OffPolicy):
     """Critics read the whole team, and its actions. Choices are trained straight through."""
 
     shared_by: SharedBy = changed(OffPolicy, "shared_by", "type")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
+from mahrl.learners.footprints import learner_bytes
 from mahrl.learners.lending import borrowed_teacher
 from mahrl.learners.on_policy_settings import (
     A3CSettings,
@@ -16,7 +17,7 @@ from mahrl.learners.on_policy_settings import (
     PPOSettings,
 )
 from mahrl.learners.scaling import ObservationScaler
-from mahrl.learners.settings import ActorCriticSettings, CentralSettings, SharedBy, learner_bytes
+from mahrl.learners.settings import ActorCriticSettings, CentralSettings, SharedBy
 from mahrl.methods.gradient import GradientMethod
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Errands, Plan, Segments

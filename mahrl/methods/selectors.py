@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mahrl.arrays import Array
 from mahrl.errors import SettingError
-from mahrl.learners.settings import DQNSettings, ReplaySettings
+from mahrl.learners.off_policy_settings import DQNSettings, ReplaySettings
 from mahrl.policies.inputs import Inputs
 from mahrl.policies.view import View
 from mahrl.schedule import Chance, Schedule

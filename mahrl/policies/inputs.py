@@ -113,6 +113,9 @@ class InputSettings(NetworkSettings):
         extra = inputs - spec.observation_size
         return Convolutional(tuple(layers), self.build(picture.size + extra, outputs), extra)
 
+    def actor(self, spec: Spec) -> Network:
+        return self.observer(spec, self.inputs(spec).size, spec.continuous + spec.options)
+
     @property
     def convolves(self) -> bool:
         return bool(self.convolutions) or isinstance(self.network, MapArchitecture)

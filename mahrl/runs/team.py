@@ -32,7 +32,8 @@ class Team:
 
     def __post_init__(self) -> None:
         self._slots = {agent: i for i, agent in enumerate(self.spec.agents)}
-        self._episodes = 0
+        self._episodes, [space, *others] = 0, set(self.spec.action_spaces)
+        self._shared_box = space if space.kind == "Box" and not others else None
 
     def __repr__(self) -> str:
         return f"Team({self.method.id}, agents={list(self.spec.agents)}, frames={self.frames})"
@@ -72,6 +73,9 @@ class Team:
             raise InputError(f"{agent}: the observation is not finite")
         rows, split = self._policy.act(scene, _ONLY)[0], spec.continuous
         scene.times += 1
+        if self._shared_box:
+            actions = self._shared_box.action(rows, rows)
+            return {agent: actions[i, ...] for agent, i in slots.items()}
         return {
             agent: spec.action_spaces[i].action(rows[i], rows[i, split:])
             for agent, i in slots.items()
