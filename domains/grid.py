@@ -30,7 +30,9 @@ class GridSettings(DomainSettings):
         return Spec(
             agents=("agent_0",),
             kinds=("agent",),
-            observation_spaces=(Space("Box", (self.planes, self.size, self.size)),),
+            observation_spaces=(
+                Space("Box", (self.planes, self.size, self.size), low=(0,), high=(1,)),
+            ),
             action_spaces=(Space("Discrete", (), "int64", sizes=(self.size**2,), starts=(0,)),),
             steps=self.steps,
             has_script=True,

@@ -120,6 +120,15 @@ def plain(value: Any, where: str = "") -> Any:
     raise SettingError(where[1:], f"a config cannot hold a value of type {type(value).__name__}")
 
 
+def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested mappings, under its dotted key."""
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
 def key(default: Any, meaning: str) -> Any:
     """A key with its default (`...` if it is required) and its line in the config reference."""
     return Field(default, description=meaning)

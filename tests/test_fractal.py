@@ -147,8 +147,19 @@ def test_it_learns_to_lay_wires_and_grows_and_is_exported():
     bigger = "method.network.levels=3", "domain.size=11"
     grown = train(*bigger, f"init_from={run.path}", "test.episodes=50", "budget.generations=1")
     assert grown.summary["test"]["column_2/success"] > 0.3
-    with pytest.raises(mahrl.InputError, match="init_from: learners/weights has shape"):
-        train("method.network.levels=4", f"init_from={run.path}")
+    for keys in (
+        "{levels: 4}",
+        "{levels: 3, share: within}",
+        "{id: fully_convolutional, layers: 3}",
+    ):
+        with pytest.raises(
+            mahrl.InputError, match=r"init_from: method\.network\.(levels|share) is"
+        ):
+            train(f"method.network={keys}", f"init_from={run.path}")
+    single = train("method.network.levels=1")
+    assert (
+        train("method.network.share=within", f"init_from={single.path}").summary["generations"] == 4
+    )
 
     mahrl.export(run.path, "team.onnx")
     seen = mahrl.make("power_puzzle", size=10, zones=1).reset(seed=1)[0]
@@ -169,6 +180,7 @@ def test_it_learns_to_lay_wires_and_grows_and_is_exported():
         (["method.hidden=[8]"], "hidden: has no use with a fractal network"),
         (["method.normalise_observations=true"], "reads the map as it is"),
         (["method.network.drop_chance=0.5"], "applies only with drop_path"),
+        (["method.bounds.observations=env"], "would tie the network to one map's size"),
         (["test.domain.id=life"], "could not act in this world"),
     ],
 )

@@ -38,6 +38,8 @@ def test_a_forward_model_learns_the_rule_and_the_domains_own_reward(method, more
         one, many, none = (latest(run, f"model_{name}_error/agent_0") for name in names)
         assert one < many < none
         assert one < 0.1 * none
+    with pytest.raises(mahrl.InputError, match=r"needs an action in Box\(1\), not 'left'"):
+        run.forward_model().predict("agent_0", [2, 3], "left")
     following, reward = run.forward_model().predict("agent_0", [2, 3], [0.5])
     assert [*following, reward] == pytest.approx([2.5, 3, -2.5], abs=0.15)
 
@@ -79,6 +81,19 @@ def test_the_demonstration_earns_the_whole_bonus_and_replay_is_brought_up_to_dat
     np.testing.assert_allclose(table["rewards"], fresh, atol=1e-5)
     assert abs(stored["rewards"][:63] - stale).max() > 0.05
     assert fresh.mean() < 2.7
+
+
+def test_a_demonstration_keeps_its_bonus_while_observations_are_normalised():
+    keys = f"method={{id: a2c, {IMITATING}, distance_reward: true, normalise_observations: true}}"
+    with launch.prepared(
+        configure("imitation_distance", *DOCKING, keys, "budget.generations=9")
+    ) as loop:
+        inherit(loop)
+        for _ in range(3):
+            loop.generation()
+        distance = loop.optimizers["distance"]
+        paid = distance._paid(distance._embedded(distance._shown)[0], distance._shown["next_times"])
+    np.testing.assert_allclose(paid, 1, rtol=1e-5)
 
 
 def test_a_recorded_team_is_imitated_with_no_reward_from_the_world():

@@ -101,6 +101,8 @@ def test_observations_bounds_come_from_the_env_or_the_config(bounds, middle, hal
     run = train("Slider", "a2c", 200, f"method.bounds.observations={bounds}")
     scaler = mahrl.load(run.path, "last").parameters["scaler"][0, :, 0]
     np.testing.assert_allclose(scaler, [middle, 1 / np.array(half)], rtol=1e-6)
+    with pytest.raises(mahrl.InputError, match=r"init_from: method\.bounds\.observations is"):
+        train("Slider", "a2c", 200, "method.bounds.observations=[0, 9]", f"init_from={run.path}")
 
 
 def test_bounds_from_samples_are_their_extremes_and_then_stay():
@@ -108,6 +110,8 @@ def test_bounds_from_samples_are_their_extremes_and_then_stay():
     for values in ([[1, 7], [3, 7], [99, 99]], [[-5, 7], [0, 7], [99, 99]], [[50, 50]] * 3):
         extents.add(np.array([values], np.float32), counted)
     assert extents.scaler()[:, 0].tolist() == [[-1, 7], [1 / 4, 1]]
+    extents.adopt(2, np.float32([[[0, 0]], [[2e5, 1]]]))
+    assert extents.scaler()[1, 0].tolist() == [2e5, 1]
 
 
 @pytest.mark.parametrize("method", ["td3", "sac", "ppo", "a3c"])

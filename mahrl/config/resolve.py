@@ -46,7 +46,7 @@ def _check_fit(config: Config, training: bool) -> None:
     with _under("method"):
         divided = method.divided(spec) if training else []
     for keys, own in divided:
-        whose = "" if own is spec else f" (for {', '.join(dict.fromkeys(own.kinds))})"
+        whose = "" if own is spec else f" (in the keys of {own.agents[0]})"
         if objection := keys.objection(own):
             others = ", ".join(registry.methods_for(own))
             reason = f"{method.id} {objection}. Methods that can run here: {others}"

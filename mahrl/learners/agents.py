@@ -72,8 +72,14 @@ class AgentLearners(Optimizer):
 
     def inputs(self, observations: Floats, times: Array) -> Floats:
         """The networks' inputs, for observations [groups, *, *, size] and times [groups, *, *]."""
-        scaler = self.scaler.moments.scaler()[:, :, None, None] if self.scaler else None
-        return self._inputs(observations, times[..., None], scaler)
+        return self.inputs_under(self.scales(), observations, times)
+
+    def scales(self) -> Floats | None:
+        """What the scaler now is, for one who must go on seeing things alike."""
+        return self.scaler.moments.scaler()[:, :, None, None] if self.scaler else None
+
+    def inputs_under(self, scales: Floats | None, observations: Floats, times: Array) -> Floats:
+        return self._inputs(observations, times[..., None], scales)
 
     def team_inputs(self, observations: Floats, times: Array) -> Floats:
         """The same, for observations [..., agents, size] and times [...]."""

@@ -46,6 +46,7 @@ class Distance(SideLearner):
         self._shown, self._recent = Table(), list[Table]()
         self._targets: Floats = np.zeros(0, np.float32)  # the demonstrations' embeddings
         self._memory: Floats | None = None
+        self._scales = learner.scales()  # as of the last lesson, like the targets
         learner.bonuses.append(self.bonuses)
 
     def borrow(self, archive: Archive) -> None:
@@ -81,7 +82,7 @@ class Distance(SideLearner):
         """[groups, steps * streams, *] The encoder's inputs, and where its memory is blank."""
         times = table["next_times"]
         arrays = (
-            self._learner.inputs(unpack(table["next_observations"]), times),
+            self._learner.inputs_under(self._scales, unpack(table["next_observations"]), times),
             times[..., None] == 1,
         )
         inputs, starts = (torch.tensor(each, device=self._context.device) for each in arrays)
@@ -116,7 +117,7 @@ class Distance(SideLearner):
     def _take_a_lesson(self) -> None:
         """From the demonstrations, and the steps since the last lesson."""
         recent = {name: np.concatenate([each[name] for each in self._recent], 1) for name in _SEEN}
-        self._recent = []
+        self._recent, self._scales = [], self._learner.scales()
         with torch.inference_mode(False), torch.enable_grad():
             for _ in range(self._settings.updates):
                 loss = self._learn([self._shown, recent]).tolist()
@@ -172,9 +173,14 @@ class Distance(SideLearner):
 
     def state(self) -> State:
         kept = {"shown": self._shown, "recent": self._recent, "targets": self._targets}
-        return super().state() | kept | {"memory": self._memory, "figures": self._figures}
+        return (
+            super().state()
+            | kept
+            | {"memory": self._memory, "figures": self._figures, "scales": self._scales}
+        )
 
     def load(self, state: State) -> None:
         super().load(state)
         self._shown, self._recent, self._targets = state["shown"], state["recent"], state["targets"]
         self._memory, self._figures = state["memory"], state["figures"]
+        self._scales = state["scales"]

@@ -63,12 +63,14 @@ class Dynamics:
         except ValueError as error:
             raise InputError(f"{agent}: the observation {error}") from None
         space, given = spec.action_spaces[slot], np.ravel(action)
-        if len(given) != (space.continuous or len(space.sizes)):
-            raise InputError(f"{agent} needs an action in {space}, not {action!r}")
-        if space.continuous:
+        fits = given.dtype.kind in "biuf" and len(given) == (space.continuous or len(space.sizes))
+        if fits and space.continuous:
             middle, half, _, _ = space.scale
             taken[group, 0, : len(given)] = (given - middle) / np.where(half, half, 1)
-        else:
-            taken[group, 0, spec.continuous :][: len(given)] = given - space.starts
+        elif fits:
+            taken[group, 0, spec.continuous :][: len(given)] = options = given - space.starts
+            fits = all(each in range(size) for each, size in zip(options, space.sizes, strict=True))
+        if not fits:
+            raise InputError(f"{agent} needs an action in {space}, not {action!r}")
         after, rewards = self.step(before, taken)
         return after[group, 0, : seen.width], rewards.item(group, 0)

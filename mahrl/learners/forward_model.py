@@ -130,24 +130,19 @@ class ForwardModel(SideLearner):
         return errors
 
     def learned(self) -> Parameters:
-        return super().learned() | {"scaler": self._scaler}
+        return super().learned() | {"scaler": self._scaler, "moments": self._moments.array}  # type: ignore[return-value]
 
     def set_learned(self, learned: Parameters) -> None:
         super().set_learned(learned)
-        self._scaler = learned["scaler"]
+        self._scaler, self._moments.array = learned["scaler"], learned["moments"].astype(float)
 
     def state(self) -> State:
-        counters = {
-            "frames": self._frames,
-            "updates": self._updates,
-            "moments": self._moments.array,
-        }
+        counters = {"frames": self._frames, "updates": self._updates}
         return super().state() | counters | {"replay": self._replay.state() if self._own else None}
 
     def load(self, state: State) -> None:
         super().load(state)
         self._frames, self._updates = state["frames"], state["updates"]
-        self._moments.array = state["moments"]
         if self._own:
             self._replay.load(state["replay"])
 

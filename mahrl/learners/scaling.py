@@ -45,7 +45,7 @@ class Extents(Moments):
 
     def __init__(self, groups: int, size: int, batches: int) -> None:
         super().__init__(groups, size)
-        self._batches = batches
+        self._batches, self.array[2] = batches, -1  # until a value is known
 
     def fix(self, group: int, limits: Doubles) -> None:
         """`limits` [2, at most size] are the lows and the highs."""
@@ -56,10 +56,17 @@ class Extents(Moments):
         for group, (own, rows) in enumerate(zip(values, counted, strict=True)):
             count, middle, square = self.array[:, group]
             if count[0] < self._batches and rows.any():
-                ends = [middle - np.sqrt(square), middle + np.sqrt(square)] if count[0] else []
+                ends = [middle - square**0.5, middle + square**0.5] if square[0] >= 0 else []
                 seen = np.vstack([own[rows], *ends])
                 self.fix(group, np.array([seen.min(axis=0), seen.max(axis=0)], float))
-                count += 1
+        self.array[0] = np.minimum(self.array[0] + 1, self._batches)
+
+    def adopt(self, count: Array, scaler: Floats) -> None:
+        self.array[0], self.array[1], self.array[2] = (
+            count,
+            scaler[0],
+            scaler[1].astype(float) ** -2,
+        )
 
     def scaler(self) -> Floats:
         """A range of no width is widened to 1 on each side."""

@@ -13,6 +13,7 @@ from mahrl.learners.reward_settings import Curiosity, Demonstrations, DistanceRe
 from mahrl.learners.scaling import Extents, ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
+from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import Architecture, DenseSettings, GRUSettings, LSTMSettings
 from mahrl.policies.inputs import InputSettings
 from mahrl.schedule import Rate
@@ -58,7 +59,7 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
     envs: Count = key(1, "Environments played side by side.")
     steps: Count = key(32, "Steps in each of them in a generation.")
     warmup: Whole = key(
-        0, "Frames of first samples, before anything learns. Off-policy, their actions are random."
+        0, "Frames of first samples, before the team learns. Off-policy, their actions are random."
     )
     critic_pretraining: Whole = key(0, "Updates of the critics on those, with the actors frozen.")
     bounds: Bounds = section(Bounds, "The ranges of observations and actions.")
@@ -95,6 +96,8 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
         if not self.warmup:
             self.refuse_unused(["critic_pretraining"], "needs the frames of method.warmup")
         if self.bounds.observations:
+            if isinstance(self.network, MapArchitecture):
+                raise SettingError("bounds.observations", "would tie the network to one map's size")
             self.refuse_unused(["normalise_observations"], "choose it or bounds.observations")
             if self.bounds.observations == "samples" and not self.warmup:
                 raise SettingError(

@@ -32,8 +32,8 @@ Matrix = tuple[Array, int, int]
 CHUNK_ROWS = 60  # rows taken through all layers at once, to stay in cache
 LEAST_HALVED = 32  # a narrower layer gains less from bfloat16 than packing it costs
 IDLE_TURNS = 1500  # about half a millisecond, after which a helper goes back to sleep
-# The places on a board: three counters, then the task.
-UNCLAIMED, LAST, DONE, TASK, BOARD_SIZE = 0, 1, 8, 16, 32
+# The places on a board: three counters and a flag, then the task.
+UNCLAIMED, LAST, DONE, FAILED, TASK, BOARD_SIZE = 0, 1, 8, 9, 16, 32
 FORWARD, FOR_WEIGHTS, FOR_INPUTS = 0, 1, 2
 
 
@@ -430,17 +430,22 @@ def stacked(
             traces.ctypes.data,
             gradients.ctypes.data,
         )
-        board[LAST], board[DONE] = units, 0
+        board[LAST], board[DONE], board[FAILED] = units, 0, 0
         atomic("xchg", board, UNCLAIMED, units)
     while idle < IDLE_TURNS if helps else atomic("load", board, DONE, 0) < units:
         if atomic("load", board, UNCLAIMED, 0) > 0 and atomic("add", board, UNCLAIMED, -1) > 0:
             # From opposite ends, so that a unit tends to stay in one core's cache.
-            _do(task, atomic("add", board, LAST, -1) - 1 if helps else own, halved)
+            try:
+                _do(task, atomic("add", board, LAST, -1) - 1 if helps else own, halved)
+            except Exception:  # only an allocation can fail, and the caller must not wait for ever
+                board[FAILED] = 1
             atomic("add", board, DONE, 1)
             own, idle = own + 1, 0
         else:
             idle += 1
             give_way()
+    if board[FAILED] and not helps:
+        raise MemoryError
     total = gradients[0].reshape(-1)
     for piece in range(1, pieces if wanted & FOR_WEIGHTS else 0):
         more = gradients[piece].reshape(-1)

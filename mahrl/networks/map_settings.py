@@ -14,8 +14,6 @@ from mahrl.schema import Count, Share, key
 from mahrl.spaces import Picture
 from mahrl.spec import Spec
 
-_SHAPE = ("id", "channels", "levels", "share")
-
 
 class MapArchitecture(Architecture):
     CARRIED = frozenset({"channels"})
@@ -72,7 +70,7 @@ class FractalSettings(MapArchitecture):
     def grown(self, theirs: dict[str, Any], spec: Spec, weights: Floats, fresh: Floats) -> Floats:
         """`weights` [..., size], grown if they are nets with those keys, and a level smaller."""
         smaller = self.model_copy(update={"levels": self.levels - 1})
-        if spec.picture and all(theirs.get(k) == getattr(smaller, k) for k in _SHAPE):
+        if spec.picture and theirs.get("levels") == smaller.levels:
             for valued in (False, True):
                 small, big = (
                     each.over(spec.picture, spec.tools, valued) for each in (smaller, self)

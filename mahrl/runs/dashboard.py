@@ -3,7 +3,7 @@
 import functools
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from mahrl.pictures import thumbnails
 from mahrl.pictures.strokes import Strokes
 from mahrl.runs.code import portable
 from mahrl.runs.metrics import FIRST_GROUP
+from mahrl.schema import flattened
 from mahrl.seeds import episode_seeds
 
 BINS, MOST_VALUES = 30, 4096  # of a histogram; more values are sampled evenly
@@ -68,16 +69,11 @@ def opening(loop: Loop, tags: Iterable[str]) -> list[Summary]:
         groups["Skill use"] = {a: ["Multiline", [f"^skill_use/{re.escape(a)}/"]] for a in agents}
     layout = summary.custom_scalars({name: charts for name, charts in groups.items() if charts})
     # Only the run's own record: TensorBoard then gathers the keys of all runs itself.
-    _, keys, _ = summary.hparams(dict(_flat(portable(loop.config.as_tree())[0])), {})
+    given = flattened(portable(loop.config.as_tree())[0])
+    _, keys, _ = summary.hparams(
+        {k: v if isinstance(v, int | float) else as_text(v) for k, v in given}, {}
+    )
     return [layout, keys]
-
-
-def _flat(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value if isinstance(value, int | float) else as_text(value)
 
 
 def episode_job(loop: Loop, parameters: Parameters) -> Job:

@@ -1,11 +1,19 @@
 """What a new run takes from earlier ones."""
 
+from mahrl.arrays import State
 from mahrl.errors import InputError
 from mahrl.loop import Loop
 from mahrl.networks.map_settings import FractalSettings
 from mahrl.runs.archive import FileArchive
 from mahrl.runs.folder import Run
 from mahrl.runs.team import trained_as
+from mahrl.schema import flattened
+
+# Keys that change what weights mean, though not their shapes.
+_MEANINGS = (
+    *("bounds.observations", "bounds.actions", "normalise_observations"),
+    *("connected.goal", "connected.reach", "network.layer_norm", "network.levels", "network.share"),
+)
 
 
 def inherit(loop: Loop) -> None:
@@ -27,6 +35,7 @@ def _start_from(loop: Loop, folder: str) -> None:
         raise InputError(f"that run's method is {keys['id']}, not {config.method.id}")
     if reason := config.method.misfit(config.spec, spec):
         raise InputError(f"that run's team could not act in this world: {reason}")
+    _refuse_other_meanings(keys, config.method.as_tree())
     if isinstance(network := getattr(config.method, "network", None), FractalSettings):
         for part in ours.keys() & learned.keys():
             for name in ours[part].keys() & learned[part].keys():
@@ -46,3 +55,15 @@ def _start_from(loop: Loop, folder: str) -> None:
                 "parts, sizes, sharing and normalisation"
             )
     loop.set_learned(learned)
+
+
+def _refuse_other_meanings(theirs: State, ours: State) -> None:
+    there, here = (dict(flattened(each, "method.")) for each in (theirs, ours))
+    if (levels := there.get("method.network.levels")) and here.get(
+        "method.network.levels"
+    ) == levels + 1:
+        there["method.network.levels"] += 1  # it grows; and one level has nothing to share
+        there |= {"method.network.share": here["method.network.share"]} if levels == 1 else {}
+    for name in sorted(here.keys() | there.keys()):
+        if name.endswith(_MEANINGS) and (found := there.get(name)) != here.get(name):
+            raise InputError(f"{name} is {found} in that run and {here.get(name)} in this one")
