@@ -41,7 +41,7 @@ class Squad:
         return [theirs.start + i for own, theirs in pairs for i in range(own.stop - own.start)]
 
     @cached_property
-    def _units(self) -> Floats:
+    def units(self) -> Floats:
         """[3, agents, action_size] The limit on each of its values, then a gain and an offset."""
         units = np.zeros((3, len(self.agents), self.spec.action_size), np.float32)
         units[0], units[1] = np.inf, 1
@@ -55,7 +55,7 @@ class Squad:
         return units
 
     def in_the_domains_units(self, actions: Floats) -> Floats:
-        limit, gain, offset = self._units
+        limit, gain, offset = self.units
         values: Floats = actions.clip(-limit, limit) * gain + offset
         return values
 

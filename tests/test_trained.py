@@ -175,6 +175,13 @@ def test_an_exported_rover_team_gives_the_same_actions(overrides):
         ("a2c", [], {"actions": ["unbounded", "multi", "bits"]}),
         ("dqn", [], {}),
         ("sac", [], BOXES),
+        (
+            "a2c",
+            ["method.network=gru", "method.agents.big.bounds.actions=[[3, -3], [4, -2]]"],
+            MIXED,
+        ),
+        ("dqn", ["method.agents.scout_1.hidden=[]"], {}),
+        ("td3", ["method.connected={hold: 3, pretraining: 2}", "method.agents.big.noise=0"], BOXES),
         ("hierarchical", [], BOXES | {"skills": True}),
     ],
 )

@@ -28,29 +28,29 @@ class ConnectedPolicy(Policy):
 
     def __init__(self, spec: Spec, upper: Actor, settings: Connected) -> None:
         super().__init__(spec)
-        self._upper, self._settings, goals = upper, settings, upper.spec.continuous
-        self._network = settings.build(upper.inputs.size + goals, spec.continuous)
+        self.upper, self.settings, goals = upper, settings, upper.spec.continuous
+        self.lower = settings.build(upper.inputs.size + goals, spec.continuous)
         self.memory_size = goals + 1
 
     def start(self, job: Job) -> None:
         super().start(job)
-        self._upper.start(job)
-        self._upper.seeds, self._warming_up = self.seeds, "epsilon" in job.parameters
-        owners = len(self.seeds), self._upper.groups.of_agent
-        self._lower = Running(self._network, job.parameters["lower"], *owners, squash=True)
+        self.upper.start(job)
+        self.upper.seeds, self._warming_up = self.seeds, "epsilon" in job.parameters
+        owners = len(self.seeds), self.upper.groups.of_agent
+        self._running = Running(self.lower, job.parameters["lower"], *owners, squash=True)
 
     def act(self, scene: Scene, live: Ints) -> Floats:
         if self._warming_up:
             acting.act_randomly(self, scene)
             return self.actions
-        position, goals = self._settings.position(scene.observations), self.memory[..., :-1]
-        due = (scene.times % self._settings.hold == 0)[:, None] | (self.memory[..., -1] == 0)
+        position, goals = self.settings.position(scene.observations), self.memory[..., :-1]
+        due = (scene.times % self.settings.hold == 0)[:, None] | (self.memory[..., -1] == 0)
         if due[live].any():
-            np.copyto(goals, position + self._upper.act(scene, live), where=due[..., None])
+            np.copyto(goals, position + self.upper.act(scene, live), where=due[..., None])
         self.memory[..., -1] = scene.active
-        inputs = np.concatenate([self._upper.seen(scene), remaining(goals, position)], axis=2)
-        self._lower(inputs, self.memory[..., :0], live, self.actions)
+        inputs = np.concatenate([self.upper.seen(scene), remaining(goals, position)], axis=2)
+        self._running(inputs, self.memory[..., :0], live, self.actions)
         return self.actions
 
     def owners(self) -> dict[str, tuple[int, Groups]]:
-        return self._upper.owners() | {"lower": (1, self._upper.groups)}
+        return self.upper.owners() | {"lower": (1, self.upper.groups)}

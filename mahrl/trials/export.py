@@ -1,15 +1,18 @@
 """`mahrl export`: a team as one ONNX model. docs/trained.md lists its inputs and outputs."""
 
 import json
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
+from mahrl.arrays import Parameters
 from mahrl.errors import InputError
 from mahrl.methods.selectors import Learned, Networked
 from mahrl.policies.actors import Actor, SamplingActor
-from mahrl.policies.connected import ConnectedPolicy
+from mahrl.policies.base import Policy
+from mahrl.policies.connected import FARTHEST, ConnectedPolicy
 from mahrl.policies.hierarchy import HierarchicalPolicy
 from mahrl.policies.inputs import NORMALISED_LIMIT, Inputs
 from mahrl.policies.squads import SquadsPolicy
@@ -20,97 +23,146 @@ from mahrl.trials.graph import BOOL, FLOAT, INT, Graph, Value
 LOWEST = -3e38  # the score of what is not allowed
 
 
+class _Given(NamedTuple):
+    """What a policy acts on. Values are [batch, agents, *]; one with no width is None."""
+
+    parameters: Parameters
+    observations: Value
+    mask: Any
+    memory: Any
+
+
 def exported(team: Team) -> onnx.ModelProto:
-    spec, policy = team.spec, team.method.policy(team.spec)
-    model = _Model(team)
+    spec, policy, graph = team.spec, team.method.policy(team.spec), Graph()
+    agents, recalled = len(spec.agents), _memory_size(policy)
+    given = _Given(
+        team.parameters,
+        graph.input("observations", FLOAT, agents, spec.observation_size),
+        graph.input("action_mask", BOOL, agents, spec.options) if spec.options else None,
+        graph.input("memory", FLOAT, agents, recalled) if recalled else None,
+    )
     try:
-        if isinstance(policy, Actor) and type(policy).__module__.startswith("mahrl.policies."):
-            actions = model.actor(policy)
-        elif type(policy) is HierarchicalPolicy and _scores_by_network(policy.upper.scores):
-            actions = model.hierarchy(policy)
-        elif isinstance(policy, ConnectedPolicy | SquadsPolicy):
-            raise InputError(
-                "a team with method.connected, agents or bounds.actions has no ONNX form"
-            )
-        else:
-            raise InputError("only networks can be exported, and this team acts by other code")
+        actions, memory = _Model(graph).act(policy, given)
     except (TypeError, AttributeError) as error:
         raise InputError(f"method.network: {error}") from None
-    model.graph.output(
-        "actions", _in_env_units(actions, spec), FLOAT, len(spec.agents), spec.action_size
-    )
+    if recalled:
+        graph.output("next_memory", memory, FLOAT, agents, recalled)
+    graph.output("actions", _in_env_units(actions, spec), FLOAT, agents, spec.action_size)
     notes = {"agents": spec.agents, "options": policy.option_names}
-    return model.graph.model({name: json.dumps(value) for name, value in notes.items()})
+    return graph.model({name: json.dumps(value) for name, value in notes.items()})
 
 
-def _scores_by_network(scores: Any) -> bool:
-    return scores.__func__ in (Networked.scores, Learned.scores)
+def _memory_size(policy: Policy) -> int:
+    """A teacher's is not needed."""
+    return policy.network.memory_size if isinstance(policy, Actor) else policy.memory_size
 
 
 class _Model:
-    def __init__(self, team: Team) -> None:
-        self.graph, self._spec, self._parameters = Graph(), team.spec, team.parameters
-        self._agents, self._step = len(team.spec.agents), None
-        self._observations = self.graph.input(
-            "observations", FLOAT, self._agents, team.spec.observation_size
-        )
+    """Each policy's `act`, as a graph. They give the actions and the next memory."""
 
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def act(self, policy: Policy, given: _Given) -> tuple[Value, Value]:
+        if type(policy).__module__.startswith("mahrl.policies."):
+            if isinstance(policy, Actor):
+                return self._actor(policy, given)
+            if isinstance(policy, ConnectedPolicy):
+                return self._connected(policy, given)
+            if isinstance(policy, SquadsPolicy):
+                return self._squads(policy, given)
+            if isinstance(policy, HierarchicalPolicy) and _scores_by_network(policy.upper.scores):
+                return self._hierarchy(policy, given)
+        raise InputError("only networks can be exported, and this team acts by other code")
+
+    @cached_property
     def _steps(self) -> Value:
         """[batch, 1, 1]"""
-        step = self._step = self._step or self.graph.input("step", INT)  # type: ignore[assignment]
-        return self.graph.op("Unsqueeze", step, [1, 2])
+        return self.graph.op("Unsqueeze", self.graph.input("step", INT), [1, 2])
 
-    def _timed(self, seen: Value, inputs: Inputs) -> Value:
+    def _on_the_beat(self, hold: int) -> Value:
+        return self.graph.op("Equal", self.graph.op("Mod", self._steps, [hold]), [0])
+
+    def _timed(self, seen: Value, inputs: Inputs, spec: Spec) -> Value:
         if inputs.horizon is None:
             return seen
-        graph, spent = self.graph, self.graph.op("Cast", self._steps(), to=FLOAT) / inputs.horizon
-        return graph.concatenate([seen, graph.maximum(1 - spent, np.zeros((self._agents, 1)))], 2)
-
-    def _run(self, network: Any, members: Any, inputs: Value, due: Value | None = None) -> Value:
-        graph, shape = self.graph, (self._agents, network.memory_size)
-        memory = graph.input("memory", FLOAT, *shape) if network.memory_size else None
-        outputs, following = graph.run(network, members, inputs, memory)
-        if memory:
-            graph.output(
-                "next_memory",
-                graph.where(due, following, memory) if due else following,
-                FLOAT,
-                *shape,
-            )
-        return outputs
+        graph, spent = self.graph, self.graph.op("Cast", self._steps, to=FLOAT) / inputs.horizon
+        return graph.concatenate(
+            [seen, graph.maximum(1 - spent, np.zeros((len(spec.agents), 1)))], 2
+        )
 
     def _best(self, scores: Value, allowed: Value) -> Value:
         return self.graph.op("ArgMax", self.graph.where(allowed, scores, LOWEST), axis=-1)
 
-    def actor(self, policy: Actor) -> Value:
-        graph, spec, seen = self.graph, self._spec, self._observations
-        if "scaler" in self._parameters:
-            mean, scale = self._parameters["scaler"][0]
-            seen = graph.op("Clip", (seen - mean) * scale, -NORMALISED_LIMIT, NORMALISED_LIMIT)
+    def _seen(self, policy: Actor, given: _Given) -> Value:
+        seen = given.observations
+        if "scaler" in given.parameters:
+            mean, scale = given.parameters["scaler"][0]
+            seen = self.graph.op("Clip", (seen - mean) * scale, -NORMALISED_LIMIT, NORMALISED_LIMIT)
         elif policy.inputs.scale != 1:
             seen = seen * policy.inputs.scale
-        members = self._parameters["members"][0, policy.groups.of_agent]
-        outputs = self._run(policy.network, members, self._timed(seen, policy.inputs))
-        parts, scores = [], outputs[..., spec.continuous :]
+        return self._timed(seen, policy.inputs, policy.spec)
+
+    def _actor(self, policy: Actor, given: _Given) -> tuple[Value, Value]:
+        graph, spec = self.graph, policy.spec
+        members = given.parameters["members"][0, policy.groups.of_agent]
+        outputs, memory = graph.run(
+            policy.network, members, self._seen(policy, given), given.memory
+        )
+        parts, values, scores = [], outputs[..., : spec.continuous], outputs[..., spec.continuous :]
         if spec.continuous:
-            values, squashed = (
-                outputs[..., : spec.continuous],
-                spec.bounded and not isinstance(policy, SamplingActor),
-            )
+            squashed = spec.bounded and not isinstance(policy, SamplingActor)
             parts.append(graph.tanh(values) if squashed else values)
         if spec.options:
-            mask = graph.op(
-                "And",
-                graph.input("action_mask", BOOL, self._agents, spec.options),
-                spec.action_mask,
-            )
+            mask = graph.op("And", given.mask, spec.action_mask)
             choices = (self._best(scores[..., each], mask[..., each]) for each in spec.choices)
             parts += [graph.op("Cast", each, to=FLOAT) for each in choices]
-        return graph.concatenate(parts, 2)
+        return graph.concatenate(parts, 2), memory
 
-    def hierarchy(self, policy: HierarchicalPolicy) -> Value:
-        graph, spec, upper, options = self.graph, self._spec, policy.upper, policy.options
-        seen, width = self._observations, spec.skill_inputs
+    def _connected(self, policy: ConnectedPolicy, given: _Given) -> tuple[Value, Value]:
+        graph, upper, settings = self.graph, policy.upper, policy.settings
+        values = graph.op("Gather", given.observations, settings.places(policy.spec), axis=2)
+        position, has_goal = values / np.array(settings.reach), given.memory[..., -1:]
+        due = graph.op("Or", self._on_the_beat(settings.hold), has_goal < 1)
+        goals = graph.where(due, position + self._actor(upper, given)[0], given.memory[..., :-1])
+        left = graph.op("Clip", goals - position, -FARTHEST, FARTHEST)
+        inputs = graph.concatenate([self._seen(upper, given), left], 2)
+        drive = graph.dense(
+            policy.lower, given.parameters["lower"][0, upper.groups.of_agent], inputs
+        )
+        return graph.tanh(drive), graph.concatenate([goals, graph.maximum(has_goal, 1)], 2)
+
+    def _squads(self, policy: SquadsPolicy, given: _Given) -> tuple[Value, Value]:
+        graph, spec, actions, memories = self.graph, policy.spec, [], []
+        for squad, own in policy.squads:
+            seen, mask, memory = (
+                each and graph.op("Gather", each, squad.agents, axis=1) for each in given[1:]
+            )
+            mask = squad.option_places and graph.op("Gather", mask, squad.option_places, axis=2)
+            shown = (
+                seen[..., : squad.spec.observation_size],
+                mask,
+                memory and memory[..., : own.memory_size],
+            )
+            values, memory = self.act(own, _Given(squad.own(given.parameters), *shown))
+            limit, gain, offset = squad.units
+            values = graph.minimum(graph.maximum(values, -limit), limit) * gain + offset
+            actions.append(
+                graph.op("MatMul", values, np.eye(spec.action_size)[squad.action_places])
+            )
+            memories.append(
+                memory and graph.op("MatMul", memory, np.eye(own.memory_size, policy.memory_size))
+            )
+        order = np.argsort([agent for squad, _ in policy.squads for agent in squad.agents])
+        whole, recalled = (
+            each[0] and graph.op("Gather", graph.concatenate(each, 1), order, axis=1)
+            for each in (actions, memories)
+        )
+        return whole, recalled
+
+    def _hierarchy(self, policy: HierarchicalPolicy, given: _Given) -> tuple[Value, Value]:
+        graph, spec, upper, options = self.graph, policy.spec, policy.upper, policy.options
+        seen, width, agents = given.observations, spec.skill_inputs, len(spec.agents)
         if spec.has_readings:
             end = len(spec.channels) * width
             channels = graph.op("Reshape", seen[..., :end], [0, 0, -1, width])
@@ -118,37 +170,41 @@ class _Model:
             seen = graph.concatenate([signs, seen[..., end:]], 2) if upper.pooled else seen
             sensed = signs >= 0
         else:
-            sensed = graph.input("skill_mask", BOOL, self._agents, len(spec.skills))
+            sensed = graph.input("skill_mask", BOOL, agents, len(spec.skills))
         gathered = graph.op("Gather", sensed, options.sign_of.clip(min=0), axis=2)
         allowed, due, previous = graph.op("Or", gathered, options.sign_of < 0), None, None
         if upper.hold > 1:
-            previous = graph.op(
-                "Unsqueeze", graph.input("previous_options", INT, self._agents), [2]
-            )
-            on_the_beat = graph.op("Equal", graph.op("Mod", self._steps(), [upper.hold]), [0])
-            due = graph.op("Or", on_the_beat, previous < [0])
+            previous = graph.op("Unsqueeze", graph.input("previous_options", INT, agents), [2])
+            due = graph.op("Or", self._on_the_beat(upper.hold), previous < [0])
 
-        members = self._parameters["members"][0, upper.groups.of_agent]
-        scores = self._run(upper.network, members, self._timed(seen, upper.inputs), due)
+        members = given.parameters["members"][0, upper.groups.of_agent]
+        assert upper.network
+        inputs = self._timed(seen, upper.inputs, spec)
+        scores, memory = graph.run(upper.network, members, inputs, given.memory)
+        memory = graph.where(due, memory, given.memory) if due and given.memory else memory
         some = graph.op("ReduceMax", graph.op("Cast", allowed, to=FLOAT), [-1]) > 0
         chosen = graph.where(some, self._best(scores, allowed), [-1])
         chosen = graph.where(due, chosen, previous) if due else chosen
-        graph.output("options", graph.op("Squeeze", chosen, [2]), INT, self._agents)
-        return self._skills(policy, chosen)
+        graph.output("options", graph.op("Squeeze", chosen, [2]), INT, agents)
+        return self._skills(policy, given, chosen), memory
 
-    def _skills(self, policy: HierarchicalPolicy, chosen: Value) -> Value:
+    def _skills(self, policy: HierarchicalPolicy, given: _Given, chosen: Value) -> Value:
         """Every option acts, and the chosen one's action is kept. `chosen` [batch, agents, 1]."""
-        graph, lower, width = self.graph, policy.lower, self._spec.skill_inputs
+        graph, lower, width = self.graph, policy.lower, policy.spec.skill_inputs
         places = policy.options.first_input[:, None] + np.arange(width)
-        inputs = graph.op("Gather", self._observations, places, axis=2)
+        inputs = graph.op("Gather", given.observations, places, axis=2)
         if lower.focused:
             is_best = graph.op("Equal", graph.op("ArgMax", inputs, axis=-1), np.arange(width))
             inputs = graph.where(is_best, inputs, -1)
-        weights = policy.option_weights(self._parameters)[lower.sets.of_agent]
+        weights = policy.option_weights(given.parameters)[lower.sets.of_agent]
         actions = graph.tanh(graph.dense(lower.network, weights, inputs))
         is_chosen = graph.op("Equal", chosen, np.arange(len(places)))
         kept = graph.where(graph.op("Unsqueeze", is_chosen, [3]), actions, 0)
         return graph.op("ReduceSum", kept, [2], keepdims=0)
+
+
+def _scores_by_network(scores: Any) -> bool:
+    return scores.__func__ in (Networked.scores, Learned.scores)
 
 
 def _in_env_units(actions: Value, spec: Spec) -> Value:
