@@ -88,7 +88,7 @@ class Job:
             return [self]
         return [
             self._part(rows, columns)
-            for rows in _even_slices(teams, most_teams)
+            for rows in _even_slices(teams, most_teams, workers)
             for columns in _even_slices(episodes, most_episodes)
         ]
 
@@ -123,8 +123,10 @@ class Job:
         return self
 
 
-def _even_slices(count: int, most: int) -> list[slice]:
+def _even_slices(count: int, most: int, multiple: int = 1) -> list[slice]:
+    """If there are more than `multiple`, every worker gets the same number."""
     parts = -(-count // most)
+    parts = min(-(-parts // multiple) * multiple, count) if parts > multiple else parts
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 

@@ -111,3 +111,9 @@ def test_a_channel_sends_bulk_through_memory_and_only_an_envelope_through_the_pi
     with pytest.raises(EOFError):
         receiver.receive()
     receiver.close()
+
+
+def test_every_worker_gets_the_same_number_of_jobs():
+    seeds = np.zeros((46, 6), np.uint64)
+    job = Job({}, seeds, seeds, np.zeros(seeds.shape), np.zeros(seeds.shape, bool))
+    assert [len(job.split(42, workers)) for workers in (1, 2, 3, 16)] == [7, 8, 9, 7]
