@@ -58,12 +58,12 @@ class Ancestry:
         kept, moved = self._table[: self._count][needed], np.append(needed.cumsum() - 1, -1)
         kept["parent"], self.living = moved[kept["parent"]], moved[self.living]
         self._count = len(kept)
-        self._table = np.zeros(max(4 * (len(kept) + count), _LEAST_ROOM), _RECORD)
+        self._table = np.zeros(max(2 * (len(kept) + count), _LEAST_ROOM), _RECORD)
         self._table[: len(kept)] = kept
 
     def _ancestors(self) -> Flags:
         """[rows] Who is alive, or has a descendant that is."""
-        parents, needed = self._table["parent"].tolist(), [False] * self._count
+        parents, needed = self._table["parent"][: self._count].tolist(), [False] * self._count
         for row in self.living.ravel().tolist():
             while row >= 0 and not needed[row]:
                 needed[row], row = True, parents[row]

@@ -15,22 +15,23 @@ class Gauges:
     def __init__(self, executor: Executor, frames: int) -> None:
         self._executor = executor
         self._frames, self._time = frames, time.perf_counter()
-        self._memory_time = -MEMORY_SECONDS
+        self._memory_time, self._memory = -MEMORY_SECONDS, Metrics()
         self.rate = 0.0  # frames/s, smoothed for display
 
     def read(self, frames: int) -> Metrics:
-        """Frames/s since the last reading; resident memory at most once a second."""
+        """Frames/s since the last reading; resident memory as of the last second."""
         now = time.perf_counter()
         seconds = now - self._time
         rate = (frames - self._frames) / seconds
         self.rate += (rate - self.rate) * (min(2 * seconds, 1) if self.rate else 1)
         self._frames, self._time = frames, now
-        metrics = {"speed/frames_per_second": rate}
         if now - self._memory_time >= MEMORY_SECONDS:
             self._memory_time = now
-            metrics["memory/main_mb"] = _resident_mb(None)
-            metrics["memory/workers_mb"] = sum(map(_resident_mb, self._executor.process_ids()), 0.0)
-        return metrics
+            self._memory["memory/main_mb"] = _resident_mb(None)
+            self._memory["memory/workers_mb"] = sum(
+                map(_resident_mb, self._executor.process_ids()), 0.0
+            )
+        return {"speed/frames_per_second": rate} | self._memory
 
 
 def _resident_mb(process_id: int | None) -> float:
