@@ -80,8 +80,11 @@ FAMILIES = ("gymnasium", "pettingzoo")  # prefixes for those libraries' own regi
 _EXTERNAL = "mahrl.domains.external.settings:ExternalSettings"
 
 
-def installed(kind: str) -> dict[str, metadata.EntryPoint]:
-    return {point.name: point for point in metadata.entry_points(group=f"mahrl.{kind}s")}
+def installed(
+    kind: str, among: metadata.EntryPoints | None = None
+) -> dict[str, metadata.EntryPoint]:
+    points = (among or metadata.entry_points()).select(group=f"mahrl.{kind}s")
+    return {point.name: point for point in points}
 
 
 def canonical_id(kind: str, name: Any) -> str:
