@@ -8,12 +8,12 @@ from mahrl.config.sources import shipped
 
 def catalogue() -> dict[str, dict[str, str]]:
     """Names and one-line descriptions: a class's docstring, or a config's opening comment."""
-    points = metadata.entry_points()  # each call reads every package
+    select = metadata.entry_points().select  # reads every package once, not once for each kind
     groups = {
         f"{kind}s": {name: str(registry.find(kind, name).__doc__).splitlines()[0] for name in names}
         | {
             name: f"Installed: {point.value}"
-            for name, point in registry.installed(kind, points).items()
+            for name, point in registry.installed(kind, select).items()
         }
         for kind, names in registry.CATALOGUE.items()
     }

@@ -80,11 +80,8 @@ FAMILIES = ("gymnasium", "pettingzoo")  # prefixes for those libraries' own regi
 _EXTERNAL = "mahrl.domains.external.settings:ExternalSettings"
 
 
-def installed(
-    kind: str, among: metadata.EntryPoints | None = None
-) -> dict[str, metadata.EntryPoint]:
-    points = (among or metadata.entry_points()).select(group=f"mahrl.{kind}s")
-    return {point.name: point for point in points}
+def installed(kind: str, select: Any = metadata.entry_points) -> dict[str, metadata.EntryPoint]:
+    return {point.name: point for point in select(group=f"mahrl.{kind}s")}
 
 
 def canonical_id(kind: str, name: Any) -> str:
