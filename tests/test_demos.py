@@ -133,7 +133,7 @@ def test_pretraining_can_fit_the_returns():
 def test_balanced_sampling_gives_each_action_the_same_weight():
     with maze_loop("method.id=clone", SCRIPTED, "method.pretraining.sampling=balanced") as loop:
         cloning = loop.optimizers["learners"]
-        chances = np.diff(cloning._cumulative_chances(), prepend=0)
+        chances = np.diff(cloning._cumulative_chances, prepend=0)
     lefts = cloning._frames["actions"].ravel() == 3
     assert (lefts.mean(), chances[lefts].sum()) == pytest.approx((1 / 4, 1 / 2))
 
