@@ -5,7 +5,7 @@ import numpy as np
 from mahrl.arrays import Array, Ints
 from mahrl.spec import Spec
 
-_WHOLE_TEAM = ("next_times", "states", "next_states")  # columns with no axis of agents
+WHOLE_TEAM = ("next_times", "states", "next_states")  # columns with no axis of agents
 _UNUSED = ("episode", "skill_rewards", "next_skill_mask", "seeds", "snapshots")
 
 
@@ -45,7 +45,7 @@ class Groups:
     def streams(self, transitions: dict[str, Array], envs: int) -> dict[str, Array]:
         """A segment's columns, stacked. "acted" is false for padding and for absent agents."""
         table = {
-            name: self.stack(self._for_each(column) if name in _WHOLE_TEAM else column, envs)
+            name: self.stack(self._for_each(column) if name in WHOLE_TEAM else column, envs)
             for name, column in transitions.items()
             if name not in _UNUSED
         }

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from mahrl.arrays import Floats, Ints, Parameters
+from mahrl.groups import WHOLE_TEAM
 from mahrl.jobs import Result, Table
 from mahrl.spaces import Space
 from mahrl.spec import Spec
 
-_OF_ALL = ("episode", "next_times", "states", "next_states")  # columns with no axis of agents
+_OF_ALL = ("episode", *WHOLE_TEAM)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class AgentLearners(Optimizer):
         """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""
         self.measure_states(result.transitions)
         streams = self.groups.streams(self.paid(result.transitions), self._envs)
-        if self._rewarding.forward_model:
+        if (model := self._rewarding.forward_model) and not model.buffer:  # it may share replay
             streams["domain_rewards"] = self.groups.stack(result.transitions["rewards"], self._envs)
         for bonuses in self.bonuses:
             streams["rewards"] += bonuses(streams)

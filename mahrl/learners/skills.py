@@ -38,6 +38,10 @@ class SkillLearners(Optimizer):
         task = Task(settings.build, len(self.names), spec.skill_inputs, spec.action_size)
         self.stack: Learner = LEARNERS[settings.learner](settings, task, context)
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
+        # The distinct places that skills read from; a skill that reads each; each skill's place.
+        self._views = np.unique(
+            options.first_input[: len(spec.skills)], return_index=True, return_inverse=True
+        )
         self._frames = self._updates = 0
         self._learning: Metrics = {}
         self._use: Metrics = {}
@@ -100,9 +104,7 @@ class SkillLearners(Optimizer):
     def _inputs(self, observations: Floats) -> Floats:
         """What each skill sees of observations [count, 1, rows, size]."""
         spec, (count, _, rows, _) = self._spec, observations.shape
-        starts, skills, shared = np.unique(
-            self._options.first_input[: len(spec.skills)], return_index=True, return_inverse=True
-        )
+        starts, skills, shared = self._views
         seen = np.empty((len(starts), 1, count * rows, spec.skill_inputs), np.float32)
         flat = observations.reshape(1, count * rows, -1)
         for own, start, skill in zip(seen, starts, skills, strict=True):

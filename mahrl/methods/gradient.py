@@ -1,7 +1,7 @@
 """The wiring shared by the methods that train each agent by gradients."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
@@ -23,7 +23,6 @@ from mahrl.squads import Squad
 if TYPE_CHECKING:
     from mahrl.learners.agents import AgentLearners
 
-Section = TypeVar("Section", bound=Settings)
 _FOR_THE_WHOLE_TEAM = ("demonstrations", "teacher", "refresh")
 
 
@@ -77,15 +76,18 @@ class GradientMethod(AgentLearnerSettings, Method):
             members.setdefault(next(filter(self.agents.get, names), ""), []).append(agent)
         squads = []
         for name, agents in members.items():
-            own = self.model_copy(update={"agents": {}, "forward_model": None})
-            for keys in map(self.agents.get, (spec.kinds[agents[0]], name) if name else ()):
-                own = _under(own, keys) if keys else own
-            spaces = (own.bounds.narrowed(spec.agents[i], spec.action_spaces[i]) for i in agents)
-            squad, rest = (
-                Squad(name, spec, agents, tuple(spaces)),
-                Bounds(observations=own.bounds.observations),
-            )
-            squads.append((squad, own.model_copy(update={"bounds": rest})))
+            changes: dict[str, Any] = {"agents": {}, "forward_model": None}
+            bounds = self.bounds
+            for keys in filter(
+                None, map(self.agents.get, (spec.kinds[agents[0]], name) if name else ())
+            ):
+                changes, bounds = (
+                    changes | _given(keys),
+                    bounds.model_copy(update=_given(keys.bounds)),
+                )
+            spaces = tuple(bounds.narrowed(spec.agents[i], spec.action_spaces[i]) for i in agents)
+            changes["bounds"] = Bounds(observations=bounds.observations)
+            squads.append((Squad(name, spec, agents, spaces), self.model_copy(update=changes)))
         return squads
 
     def divided(self, spec: Spec) -> list[tuple[Method, Spec]]:
@@ -166,9 +168,5 @@ class GradientMethod(AgentLearnerSettings, Method):
         )
 
 
-def _under(settings: Section, own: Settings) -> Section:
-    """With those of the keys that are not null."""
-    changes = {name: value for name, value in own if value is not None}
-    if "bounds" in changes:
-        changes["bounds"] = _under(getattr(settings, "bounds"), changes["bounds"])  # noqa: B009
-    return settings.model_copy(update=changes)
+def _given(keys: Settings) -> dict[str, Any]:
+    return {name: value for name, value in keys if value is not None}

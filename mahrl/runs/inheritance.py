@@ -59,11 +59,11 @@ def _start_from(loop: Loop, folder: str) -> None:
 
 def _refuse_other_meanings(theirs: State, ours: State) -> None:
     there, here = (dict(flattened(each, "method.")) for each in (theirs, ours))
-    if (levels := there.get("method.network.levels")) and here.get(
-        "method.network.levels"
-    ) == levels + 1:
-        there["method.network.levels"] += 1  # it grows; and one level has nothing to share
-        there |= {"method.network.share": here["method.network.share"]} if levels == 1 else {}
+    levels, share = "method.network.levels", "method.network.share"
+    if levels in there and here.get(levels) == there[levels] + 1:  # it grows
+        if there[levels] == 1:  # which had nothing to share
+            there[share] = here[share]
+        there[levels] += 1
     for name in sorted(here.keys() | there.keys()):
         if name.endswith(_MEANINGS) and (found := there.get(name)) != here.get(name):
             raise InputError(f"{name} is {found} in that run and {here.get(name)} in this one")
