@@ -40,6 +40,8 @@ class Spec:
     has_script: bool = False
     has_counterfactuals: bool = False
     state_size: int = 0  # 0 if the domain has no `state`
+    sides: tuple[str, ...] = ()  # each agent's side, if their rewards conflict
+    has_masks_in_infos: bool = False
 
     def __post_init__(self) -> None:
         """Kernels check no bounds, and a spec can come from a file."""
