@@ -5,12 +5,20 @@ A matrix is passed as (flat array, offset of its first value, step between its r
 
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-_FEATURES = binding.get_host_cpu_features()
+
+def _target_features() -> dict[str, bool]:
+    """Those that numba compiles for and keys its cache on, which need not be the host's."""
+    chosen: str | None = vars(config)["CPU_FEATURES"]
+    listed = codegen.get_host_cpu_features() if chosen is None else chosen
+    return {each[1:]: each[0] == "+" for each in listed.split(",") if each}
+
+
+_FEATURES = _target_features()
 LANES = 16 if _FEATURES.get("avx512f") else 8
 TILE_ROWS = 3 * LANES // 4  # rows of 2 vectors that, with their operands, fill the registers
 NARROW_TILE_ROWS = 10  # with one vector across, more rows hide the multiply-add's latency
@@ -87,7 +95,7 @@ class _TileWriter:
         builder, name = self.builder, f"fmuladd.v{LANES}f32"
         if not self.paired:
             return self._call(name, _VECTOR, [one, other, total])
-        if _FEATURES.get("avx512bf16"):
+        if LANES == 16 and _FEATURES.get("avx512bf16"):
             pairs = [
                 builder.bitcast(each, _Halves(ir.HalfType(), 2 * LANES)) for each in (one, other)
             ]

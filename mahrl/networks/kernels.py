@@ -25,7 +25,7 @@ from mahrl.networks.intrinsics import (
 )
 
 # The checksum of intrinsics.py. A test keeps it true, so that an edit there renews numba's cache.
-INTRINSICS = "7c471aed"
+INTRINSICS = "bfaf6765"
 
 Matrix = tuple[Array, int, int]
 
