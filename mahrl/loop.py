@@ -122,6 +122,15 @@ class Loop:
             return {}
         return scores.tagged("validation", metrics | {"kept_return": counters.kept_score})
 
+    def rescore_kept(self) -> None:
+        """Validate the kept team again, since the world may have changed."""
+        counters = self.counters
+        seeds = episode_seeds(self.config.seed, "validation", 0, self._validation_episodes())
+        job = self._within_budget(Job.greedy(self.kept, seeds), reserve=0)
+        counters.kept_score = None
+        if job.most_steps != 0 and self._count(job, result := self.play(job)):
+            counters.kept_score = scores.means(result)["return"]
+
     def round_frames(self) -> int:
         """The most that the next generation and its validation are expected to take."""
         steps = self._episode_steps()

@@ -44,6 +44,14 @@ def tagged(prefix: str, metrics: Metrics) -> Metrics:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
 
 
+def figure(value: float) -> str:
+    """Three decimals where that suits the size, and otherwise four significant digits or more."""
+    size = abs(value)
+    if size == 0 or 0.1 <= size < 100:
+        return f"{value:.3f}"
+    return f"{value:,.0f}" if 1000 <= size < 1e7 else f"{value:#.4g}"
+
+
 def describe(scores: dict[str, Any]) -> str:
     def figures(of: str) -> str:
         success = scores.get(f"{of}success")
