@@ -26,7 +26,8 @@ class Squad:
         whole = self.whole
         own = {
             name: tuple(getattr(whole, name)[agent] for agent in self.agents)
-            for name in ("agents", "kinds", "observation_spaces")
+            for name in ("agents", "kinds", "observation_spaces", "sides")
+            if getattr(whole, name)
         }
         return replace(whole, action_spaces=self.action_spaces, **own)  # type: ignore[arg-type]
 
@@ -66,7 +67,8 @@ class Squad:
     def own(self, parameters: Parameters) -> Parameters:
         """Those with its label, or with none."""
         split = ((name.rpartition("/"), array) for name, array in parameters.items())
-        return {name: a for (label, slash, name), a in split if label == self.name or not slash}
+        own = {name: a for (label, slash, name), a in split if label == self.name or not slash}
+        return own | ({"sampled": own["sampled"][:, self.agents]} if "sampled" in own else {})
 
     def view(self, result: Result) -> Result:
         """With the transitions as if its agents were the only ones."""

@@ -17,6 +17,7 @@ from mahrl.scene import Scene
 from mahrl.spec import Spec
 
 LOG_STD_RANGE = (-10.0, 2.0)  # of a squashed Gaussian
+NOBODY, EVERYBODY = np.zeros((1, 1), np.float32), np.ones((1, 1), np.float32)
 
 
 class Actor(Policy):
@@ -37,6 +38,10 @@ class Actor(Policy):
     def start(self, job: Job) -> None:
         super().start(job)
         self._parameters, self._explores = job.parameters, bool(self.noise.any())
+        # [agents, 1] 1 for those that draw their actions, if it is stochastic
+        self._sampled = job.parameters["sampled"][0] if "sampled" in job.parameters else NOBODY
+        self._sampled = EVERYBODY if self._explores else self._sampled
+        self._samples = bool(self._sampled.any())
         self._scaler = job.parameters["scaler"][0] if "scaler" in job.parameters else None
         members, shape = job.parameters["members"], self.actions.shape[:2]
         network = self.network.along(job.parameters)
@@ -99,18 +104,17 @@ class SamplingActor(Actor):
     Its further parameter is "log_std" [1, groups, continuous]. The domain clips the actions.
     """
 
-    SQUASHES = False
+    SQUASHES, is_stochastic = False, True
 
     def _emit(self, outputs: Floats, scene: Scene) -> None:
         split = self.spec.continuous
         values, scores = outputs[..., :split], outputs[..., split : split + self.spec.options]
-        if self._explores and split:
+        if self._samples and split:
             spread = np.exp(self._parameters["log_std"][0])[self.groups.of_agent]
-            values = values + spread * acting.normal(self, scene)
-        if self._explores and self.spec.options:  # Gumbel noise makes the best score a sample
-            scores = scores - np.log(
-                -np.log(acting.uniform(self, scene, acting.GUMBEL, self.spec.options))
-            )
+            values = values + self._sampled * spread * acting.normal(self, scene)
+        if self._samples and self.spec.options:  # Gumbel noise makes the best score a sample
+            uniform = acting.uniform(self, scene, acting.GUMBEL, self.spec.options)
+            scores = scores - self._sampled * np.log(-np.log(uniform))
         self.actions[..., :split] = values
         acting.choose(self, scene, scores)
 
@@ -118,10 +122,11 @@ class SamplingActor(Actor):
 class SquashedActor(Actor):
     """Its outputs are a Gaussian's means, then its log deviations; a sample goes through tanh."""
 
-    SQUASHES = False
+    SQUASHES, is_stochastic = False, True
 
     def _emit(self, outputs: Floats, scene: Scene) -> None:
         values, log_std = outputs[..., : self.spec.continuous], outputs[..., self.spec.continuous :]
-        if self._explores:
-            values = values + np.exp(log_std.clip(*LOG_STD_RANGE)) * acting.normal(self, scene)
+        if self._samples:
+            spread = self._sampled * np.exp(log_std.clip(*LOG_STD_RANGE))
+            values = values + spread * acting.normal(self, scene)
         self.actions[:] = np.tanh(values)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints, Parameters
+from mahrl.arrays import Flags, Floats, Ints, Parameters
+from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
@@ -13,9 +14,14 @@ from mahrl.spec import Spec
 
 
 class Policy(ABC):
-    """Acts for every agent in every episode of a job. `start` readies it for a new job."""
+    """Acts for every agent in every episode of a job. `start` readies it for a new job.
+
+    If it `is_stochastic`, the agents that the parameter "sampled" [1, agents, 1] marks with 1 draw
+    their actions from what they have learned, even in a job that does not explore.
+    """
 
     memory_size = 0
+    is_stochastic = False
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -41,6 +47,26 @@ class Policy(ABC):
     def owners(self) -> dict[str, tuple[int, Groups]]:
         """For each parameter that differs between agents: the axis along which, and who shares."""
         return {}
+
+    def mixed(self, first: Parameters, second: Parameters, agents: Flags) -> Parameters:
+        """One team, in which `agents` [agents] play as in `second`, and the rest as in `first`.
+
+        A parameter that `owners` does not name belongs to the agents if its second axis fits them.
+        """
+        each, owners, team = Groups(self.spec.agents), self.owners(), dict(first)
+        if "sampled" in first or "sampled" in second:
+            greedy = {"sampled": np.zeros((1, len(each), 1), np.float32)}
+            team, second = greedy | team, greedy | second
+        for name, array in team.items():
+            if name in owners or array.shape[1:2] == (len(each),):
+                axis, groups = owners.get(name, (1, each))
+                taken = agents[groups.members[:, 0]]
+                if (taken[groups.of_agent] != agents).any():
+                    raise RunError(f"agents that share {name} cannot come from different teams")
+                rows = taken.repeat(array.shape[axis] // len(groups))
+                rows = rows.reshape(-1, *[1] * (array.ndim - axis - 1))
+                team[name] = np.where(rows, second[name], array)
+        return team
 
     def columns(self) -> dict[str, Parameters]:
         """Further parameters that make one column of its networks act alone, by its name."""

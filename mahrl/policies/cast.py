@@ -41,6 +41,7 @@ class Cast(Policy):
             policy.ban(banned)
             before = troupe.make_policy(troupe.trained)
             self._parts.append((policy, _reseated(troupe.parameters, before, policy), troupe.plays))
+        self.is_stochastic = any(policy.is_stochastic for policy, _, _ in self._parts)
 
     def start(self, job: Job) -> None:
         super().start(job)
@@ -63,6 +64,7 @@ def _reseated(given: Parameters, former: Policy, policy: Policy) -> Parameters:
     """An agent that did not train takes after one of its type that did; they take turns."""
     trained, spec, parameters = former.spec, policy.spec, dict(given)
     if isinstance(former, SquadsPolicy) and isinstance(policy, SquadsPolicy):
+        given = {name: array for name, array in given.items() if name != "sampled"}
         known = {squad.name: each for squad, each in former.squads}
         for squad, own in policy.squads:
             for kind in own.spec.kinds:
@@ -71,7 +73,6 @@ def _reseated(given: Parameters, former: Policy, policy: Policy) -> Parameters:
                         f"domain: each {kind} trained under its own keys, so no more can join"
                     )
             parameters |= squad.labelled(_reseated(squad.own(given), known[squad.name], own))
-        return parameters
     old, new = Groups(trained.kinds), Groups(spec.kinds)
     kinds = np.array([old.names.index(kind) for kind in spec.kinds])
     models = old.members[kinds, new.seats % old.sizes[kinds]]
@@ -79,6 +80,8 @@ def _reseated(given: Parameters, former: Policy, policy: Policy) -> Parameters:
         trained.agents.index(a) if a in trained.agents else m
         for a, m in zip(spec.agents, models, strict=True)
     ]
+    if "sampled" in parameters:
+        parameters["sampled"] = parameters["sampled"][:, models]
     before = former.owners()
     for name, (axis, groups) in policy.owners().items():
         if name in parameters:

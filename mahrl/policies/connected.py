@@ -30,7 +30,7 @@ class ConnectedPolicy(Policy):
         super().__init__(spec)
         self.upper, self.settings, goals = upper, settings, upper.spec.continuous
         self.lower = settings.build(upper.inputs.size + goals, spec.continuous)
-        self.memory_size = goals + 1
+        self.memory_size, self.is_stochastic = goals + 1, upper.is_stochastic
 
     def start(self, job: Job) -> None:
         super().start(job)

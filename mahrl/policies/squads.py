@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints, Parameters
+from mahrl.arrays import Flags, Floats, Ints, Parameters
 from mahrl.jobs import Job, Table
 from mahrl.policies.base import Policy
 from mahrl.scene import Scene
@@ -19,6 +19,7 @@ class SquadsPolicy(Policy):
     def __init__(self, spec: Spec, squads: Sequence[tuple[Squad, Policy]]) -> None:
         super().__init__(spec)
         self.squads, self.memory_size = squads, max(each.memory_size for _, each in squads)
+        self.is_stochastic = any(each.is_stochastic for _, each in squads)
 
     def start(self, job: Job) -> None:
         super().start(job)
@@ -49,6 +50,16 @@ class SquadsPolicy(Policy):
             places = slice(None), np.array(agents)[:, None], squad.action_places
             self.actions[places] = squad.in_the_domains_units(actions)
         return self.actions
+
+    def mixed(self, first: Parameters, second: Parameters, agents: Flags) -> Parameters:
+        unlabelled = ({k: v for k, v in each.items() if "/" not in k} for each in (first, second))
+        team = super().mixed(next(unlabelled), next(unlabelled), agents)
+        for squad, policy in self.squads:
+            own = squad.labelled(
+                policy.mixed(squad.own(first), squad.own(second), agents[squad.agents])
+            )
+            team |= {name: array for name, array in own.items() if name in first}
+        return team
 
     def columns(self) -> dict[str, Parameters]:
         return self.squads[0][1].columns()

@@ -32,7 +32,8 @@ class FileArchive:
 
     def lent(self, folder: str) -> Lent:
         team = Team.read(Run.existing(folder))
-        return Lent(team.method, team.spec, team.parameters, self.loop_state(folder)["learned"])
+        networks = {name: array for name, array in team.parameters.items() if name != "sampled"}
+        return Lent(team.method, team.spec, networks, self.loop_state(folder)["learned"])
 
     def demonstrations(self, source: str, episodes: int | tuple[int, ...] | None) -> Table:
         world, spec = self._config.worlds["train"], self._config.spec

@@ -10,7 +10,7 @@ import onnx
 from mahrl.arrays import Parameters
 from mahrl.errors import InputError
 from mahrl.methods.selectors import Learned, Networked
-from mahrl.policies.actors import Actor, SamplingActor
+from mahrl.policies.actors import LOG_STD_RANGE, Actor, SamplingActor
 from mahrl.policies.base import Policy
 from mahrl.policies.connected import FARTHEST, ConnectedPolicy
 from mahrl.policies.hierarchy import HierarchicalPolicy
@@ -21,6 +21,7 @@ from mahrl.spec import Spec
 from mahrl.trials.graph import BOOL, FLOAT, INT, Graph, Value
 
 LOWEST = -3e38  # the score of what is not allowed
+LEAST_UNIFORM = 1e-12  # keeps a logarithm finite
 
 
 class _Given(NamedTuple):
@@ -110,6 +111,8 @@ class _Model:
             policy.network, members, self._seen(policy, given), given.memory
         )
         parts, values, scores = [], outputs[..., : spec.continuous], outputs[..., spec.continuous :]
+        if policy.is_stochastic and np.any(given.parameters.get("sampled", 0)):
+            values, scores = self._drawn(policy, given.parameters, values, scores)
         if spec.continuous:
             squashed = spec.bounded and not isinstance(policy, SamplingActor)
             parts.append(graph.tanh(values) if squashed else values)
@@ -118,6 +121,22 @@ class _Model:
             choices = (self._best(scores[..., each], mask[..., each]) for each in spec.choices)
             parts += [graph.op("Cast", each, to=FLOAT) for each in choices]
         return graph.concatenate(parts, 2), memory
+
+    def _drawn(
+        self, policy: Actor, parameters: Parameters, means: Value, rest: Value
+    ) -> tuple[Value, Value]:
+        """Continuous values and scores, with the noise that makes a greedy action a sample."""
+        graph, sampled = self.graph, parameters["sampled"][0]
+        if policy.spec.continuous:
+            if isinstance(policy, SamplingActor):
+                spread = np.exp(parameters["log_std"][0, policy.groups.of_agent])
+            else:
+                spread = graph.exp(graph.op("Clip", rest, *LOG_STD_RANGE))
+            means = means + graph.op("RandomNormalLike", means) * spread * sampled
+        if policy.spec.options:
+            uniform = graph.op("RandomUniformLike", rest, low=LEAST_UNIFORM)
+            rest = rest - graph.log(-graph.log(uniform) + LEAST_UNIFORM) * sampled
+        return means, rest
 
     def _connected(self, policy: ConnectedPolicy, given: _Given) -> tuple[Value, Value]:
         graph, upper, settings = self.graph, policy.upper, policy.settings

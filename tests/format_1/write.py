@@ -6,7 +6,7 @@ from pathlib import Path
 
 import mahrl
 
-WORLDS = '''
+WORLDS = """
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -50,7 +50,7 @@ class Tug(ParallelEnv):
 
 def skills(agent, observation, action, next_observation, reward, info):
     return {"east": action[0]}
-'''
+"""
 ROVER = {"id": "rover", "size": 8, "steps": 8, "reward": "fraction"}
 ROVER["pois"] = {"A": {"count": 2, "coupling": {"uav": 1}}}
 PENDULUM = {"id": "gymnasium:Pendulum-v1", "max_episode_steps": 8}
