@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST := build/lowest
+# Between them, these use every dependency.
+QUICK_TESTS := config dashboard networks pixels reports runs trained
 
-.PHONY: demo test lint types docs
+.PHONY: demo test lint types docs lowest
 
 demo: $(VENV)/installed
 	$(BIN)/mahrl run configs/rover_2uav.yaml
@@ -22,6 +25,14 @@ types: $(VENV)/installed-dev
 
 docs: $(VENV)/installed
 	$(BIN)/python -m mahrl.config.reference > docs/config-reference.md
+
+# The oldest versions that pyproject.toml accepts, in a venv and a numba cache of their own.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari]'
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) hypothesis mpe2 onnxruntime pytest
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(LOWEST)/bin/pytest $(QUICK_TESTS:%=tests/test_%.py)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
