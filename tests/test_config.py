@@ -6,8 +6,9 @@ from support import configure
 
 import mahrl
 from mahrl.config import yaml_text
+from mahrl.config.merge import Merged
 from mahrl.config.resolve import test_world as world_for_tests
-from mahrl.config.sources import shipped
+from mahrl.config.sources import override_layer, read_layers, shipped
 
 CLEAN = """\
 domain:
@@ -80,6 +81,83 @@ def test_a_changed_id_drops_inherited_keys_and_says_which(caplog):
     ]
     assert configure("rover_2uav", "method.episodes=3", "method.id=random").method.episodes == 3
     assert configure(write(CLEAN + "method.episodes: 3"), "method.id=random").method.episodes == 100
+
+
+ROVERS = """
+from mahrl.domains.rover.settings import RoverSettings
+from mahrl.schema import changed, key
+
+class Windy(RoverSettings):
+    wind: float = 0
+
+class Wide(RoverSettings):
+    size: float = changed(RoverSettings, "size", 99)
+    action_noise: float = key(0, "The chance that an action is lost.")
+"""
+
+
+def test_a_subclass_keeps_its_parents_world_and_so_do_the_parent_and_a_sibling(caplog):
+    write(ROVERS, "rovers.py")
+    noisy = {"extends": "rover_chain4", "test.domain.sensor.noise": 0.1}
+    windy = configure(noisy, "domain.id=rovers.py:Windy", "domain.wind=2")
+    assert (list(windy.domain.pois), windy.domain.steps) == (["A", "B", "C", "D"], 70)
+    assert world_for_tests(windy).sensor.noise == 0.1
+    assert world_for_tests(configure(noisy, "test.domain.id=rovers.py:Windy")).steps == 70
+    assert not caplog.messages
+
+    stored = windy.as_tree()
+    assert configure(stored, "domain.id=rover").domain == configure(noisy).domain
+    stored["domain"]["action_noise"], stored["test"]["domain"]["wind"] = 0.5, 3
+    wide = configure(stored, "domain.id=rovers.py:Wide")
+    assert (wide.domain.steps, wide.domain.size, wide.domain.action_noise) == (70, 99, 0)
+    assert wide.test.domain == {"sensor.noise": 0.1}
+    assert "domain.action_noise, domain.wind, test.domain.wind" in caplog.messages[-1]
+
+
+def test_a_method_or_a_part_keeps_its_keys_only_within_its_family():
+    keys = {"id": "ppo", "rate": 0.002, "network": {"id": "gru", "units": 5}}
+    base = {"extends": "rover_2uav", "method": keys}
+    lstm = {"id": "lstm", "units": 5}
+    kept = configure(base, "method.id=mappo", "method.network=lstm").method
+    assert kept == configure(base | {"method": keys | {"id": "mappo", "network": lstm}}).method
+    assert configure(base, "method.id=acktr") == configure("rover_2uav", "method.id=acktr")
+
+
+ENVS = """
+import gymnasium
+
+class Maze(gymnasium.Env, gymnasium.utils.EzPickle):
+    def __init__(self, size=1, walls=1): ...
+
+class Dark(Maze):
+    def __init__(self, lamps=1, **others): ...
+
+class Open(Maze):
+    def __init__(self, size=1, lamps=1): ...
+
+class Chess(gymnasium.Env, gymnasium.utils.EzPickle):
+    def __init__(self, size=8): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("new", "kept"),
+    [
+        ("mazes.py:Maze", {"size", "walls", "max_episode_steps"}),
+        ("mazes.py:Open", {"size", "max_episode_steps"}),
+        ("mazes.py:Chess", set()),
+        ("more.py:Darker", {"size", "walls", "lamps", "max_episode_steps"}),
+    ],
+)
+def test_an_outside_env_keeps_the_keys_of_the_constructor_that_it_shares(new, kept):
+    write(ENVS, "mazes.py")
+    write("from mazes import Dark\nclass Darker(Dark): ...", "more.py")
+    keys = {"id": "mazes.py:Dark", "size": 5, "walls": 2, "lamps": 3, "max_episode_steps": 9}
+    layers = [
+        *read_layers({"domain": keys, "method.id": "ppo"}),
+        override_layer(f"domain.id={new}"),
+    ]
+    assert Merged(layers).tree["domain"].keys() - {"id"} == kept
 
 
 def test_the_test_world_is_laid_over_the_final_training_world():

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from mahrl import registry
+from mahrl.config.inheritance import inherited
 from mahrl.config.keys import Free, Named, Shape, dotted_keys, shape_of
 from mahrl.config.schema import Config
 from mahrl.config.sources import OVERRIDE, Layer
@@ -70,24 +71,34 @@ class Merged:
             raise self._refuse([*path, "id"], problem.reason) from None
 
     def _switch(self, node: dict[str, Any], path: Path, kind: str, name: str | None) -> None:
-        """Make `name` the id at `path`. A change drops the keys that were meant for the old one."""
+        """Make `name` the id at `path`. A change drops the keys that the new one does not share."""
         old, where = node.get(path[-1], {}), ".".join(path)
         if name is None or old.get("id") == name:
             return
         new = self._looked_up(registry.settings_class, path, kind, name)
-        carried = new.CARRIED & self.classes.get(path, new).CARRIED
-        kept = node[path[-1]] = {"id": name} | {key: old[key] for key in old if key in carried}
+        kept = node[path[-1]] = {"id": name} | (inherited(kind, old, name) if old else {})
         dropped = [f"{where}.{key}" for key in old if key not in kept and old[key] is not None]
         for key in new.IDLES:
             beside = (*path[:-1], key)
             if key in node and not any(each[: len(beside)] == beside for each in self._set_here):
                 dropped.append(".".join(beside))
                 del node[key]
-        if kind == "domain" and self.tree.get("test", {}).pop("domain", None):
-            dropped.append("test.domain")
+        if kind == "domain" and old:
+            dropped += self._drop_from_test_world(old["id"], name)
         if dropped:
             log.warning("%s.id is now %s, which drops %s", where, name, ", ".join(dropped))
         self.classes[path] = new
+
+    def _drop_from_test_world(self, before: str, after: str) -> list[str]:
+        """Drop the changes that the new domain has no key for, and name them."""
+        changes = self.tree.get("test", {}).get("domain", {})
+        heads = {key: key.partition(".")[0].lower() for key in changes}
+        given = {heads[key]: value for key, value in changes.items()}
+        kept = {} if "id" in given else inherited("domain", {"id": before} | given, after)
+        lost = [key for key in changes if heads[key] not in kept]
+        for key in lost:
+            del changes[key]
+        return [f"test.domain.{key}" for key in lost]
 
     def _part(self, node: dict[str, Any], path: Path, field: FieldInfo, kind: str) -> type[Part]:
         """The class of the part at `path`, once the present layer has had its say."""
