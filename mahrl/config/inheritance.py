@@ -27,7 +27,7 @@ def inherited(kind: str, old: Mapping[str, Any], name: str) -> dict[str, Any]:
     declared = {key for each in shared for key in each.model_fields}
     keys = {key for key in declared if _means_the_same(key, before, after)}
     if kind == "domain" and (envs := _env_classes(old["id"], name)):
-        keys |= _passed_to_env(*envs, old, after)
+        keys |= _passed_to_env(envs[0], envs[1], old, after)
     keys -= {key for key in keys & old.keys() if _is_old_default(key, old[key], before, after)}
     keys |= before.CARRIED & after.CARRIED
     return {key: value for key, value in old.items() if key in keys and key != "id"}
