@@ -3,11 +3,13 @@ import pkgutil
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 import zlib
 from pathlib import Path
 
 from numba.core.dispatcher import Dispatcher
+from packaging.requirements import Requirement
 from support import ROOT
 
 import mahrl
@@ -36,6 +38,24 @@ def test_the_wheel_holds_every_source_file_under_one_package():
     subprocess.run([sys.executable, "-c", build], check=True, capture_output=True)
     names = zipfile.ZipFile(next(Path("dist").glob("*.whl"))).namelist()
     assert {name for name in names if ".dist-info" not in name} == set(sources())
+
+
+def test_the_accepted_versions_hold_the_tested_ones_and_none_known_to_fail():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [each for extra in project["optional-dependencies"].values() for each in extra]
+    tested = dict(
+        line.split("==") for line in (ROOT / "constraints.txt").read_text().splitlines()[1:]
+    )
+    failing = {
+        "ale-py": "0.11.2",
+        "filelock": "3.13.4",
+        "numba": "0.61.2",
+        "safetensors": "0.4.3",
+        "tensorboard": "2.20.0",
+    }
+    for each in map(Requirement, project["dependencies"] + extras):
+        assert each.name not in tested or tested[each.name] in each.specifier
+        assert each.name not in failing or failing[each.name] not in each.specifier
 
 
 def test_a_kernel_calls_only_kernels_of_its_own_file():
