@@ -14,6 +14,8 @@ from typing import Any
 import psutil
 
 KEPT_BYTES = 2**28
+OLD_GLIBC_KEPT_BYTES = 2**25  # the largest mmap threshold that older versions accept
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 SPARE_FILES = 32  # for logs, checkpoints, imports and a replaced worker
 
 _PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
@@ -23,7 +25,7 @@ _share: int | None = None
 
 
 def cores() -> int:
-    """The cores that this process may use: by its affinity, its container's quota and Slurm."""
+    """The cores that this process may use: by its affinity, its cgroups' quotas and Slurm."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     slurm = os.environ.get("SLURM_CPUS_PER_TASK", "")
     return min(filter(None, (allowed, _quota(), slurm.isdecimal() and int(slurm), _share)))
@@ -37,10 +39,29 @@ def use_at_most(count: int) -> None:
 
 @functools.cache
 def _quota() -> int | None:
-    with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-        time, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return max(time // period, 1)
-    return None
+    quotas = _cgroup_limits("cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+    return min((max(time // period, 1) for time, period in quotas), default=None)
+
+
+def _cgroup_limits(controller: str, v2_files: list[str], v1_files: list[str]) -> list[list[int]]:
+    """The numbers in those files, for its own cgroup and each one above it that sets a limit.
+
+    A container's own cgroup is mounted as the root, whatever path the kernel gives for it.
+    """
+    lines, limits = [], []
+    with contextlib.suppress(OSError):  # not Linux
+        lines = OWN_CGROUPS.read_text(errors="surrogateescape").splitlines()
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        root = CGROUP_ROOT / controller if controllers else CGROUP_ROOT
+        names, own = v1_files if controllers else v2_files, Path(path.lstrip("/"))
+        for folder in (own, *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                text = " ".join((root / folder / name).read_text() for name in names)
+                limits.append([int(word) for word in text.split()])
+    return [each for each in limits if min(each, default=0) > 0]  # v1 has -1 for none
 
 
 def room_for(files_each: int) -> int:
@@ -51,17 +72,17 @@ def room_for(files_each: int) -> int:
 
 
 def memory_limit() -> int:
-    total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+    limits = _cgroup_limits("memory", ["memory.max"], ["memory.limit_in_bytes"])
+    return min([psutil.virtual_memory().total, *(limit for [limit] in limits)])
 
 
 def keep_freed_memory() -> None:
     """Have the C library reuse large blocks, where it would map and fault in fresh pages."""
-    if sys.platform == "linux":
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)  # glibc has it
+    # Setting either threshold stops the other from adapting, so the one that can fail goes first.
+    sizes = KEPT_BYTES, OLD_GLIBC_KEPT_BYTES
+    if mallopt and any(mallopt(_M_MMAP_THRESHOLD, size) for size in sizes):
+        mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def start_module(module: object, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
