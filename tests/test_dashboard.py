@@ -59,5 +59,7 @@ def test_thinned_logs_keep_validations_and_survive_a_resume():
     mahrl.resume(broken.path, ["budget.generations=1100"], quiet=True)
     unbroken = train("Match", "random", 10**5, *keys, "budget.generations=1100")
     assert outcome(broken) == outcome(unbroken)
+    shown = EventAccumulator(str(broken.path)).Reload().Scalars("generation")
+    assert [each.step for each in shown] == [row["frames"] for row in unbroken.metrics]
     late = [row for row in unbroken.metrics if row["generation"] > 1024]
     assert 9 <= sum("validation/return" in row for row in late) < len(late) < 25

@@ -60,6 +60,10 @@ def opening(loop: Loop, tags: Iterable[str]) -> list[Summary]:
             for title, pattern in charts.items()
             if group in always or any(re.match(pattern.replace("rank", "share"), t) for t in tags)
         }
+    if sides := "|".join(map(re.escape, dict.fromkeys(loop.config.spec.sides))):
+        for title in ("held-out return", "training and validation return"):
+            pattern = _CHARTS["Scores"][title].removesuffix("$")
+            groups["Scores"][title] = ["Multiline", [f"^{pattern}/({sides})$"]]
     names = [tag.partition("/")[2] for tag in tags if tag.startswith("fitness_mean/")]
     for name in names[:MOST_CHARTS]:
         band = [f"fitness_{each}/{name}" for each in ("mean", "q1", "q3")]

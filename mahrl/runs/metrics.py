@@ -1,5 +1,6 @@
 """A run's figures, written to `metrics.jsonl` and to TensorBoard, one row for each frame count."""
 
+import contextlib
 import json
 import os
 import time
@@ -54,8 +55,17 @@ class MetricsLog:
         self._write_event(Event(file_version="brain.Event:2"))
         # An open TensorBoard has read what was just dropped; this tells it to forget that too.
         restart = SessionLog(status=SessionLog.START)
-        self._write_event(Event(step=int(self._row.get("frames", 0)), session_log=restart))
+        self._write_event(Event(step=self._first_unwritten_frame(), session_log=restart))
         self._flushed = time.monotonic()
+
+    def _first_unwritten_frame(self) -> int:
+        """Once the logs are thinned, a checkpoint seldom holds an open row."""
+        if self._row:
+            return int(self._row["frames"])
+        rows = self._run.metrics_file.read_bytes().splitlines()
+        with contextlib.suppress(ValueError, LookupError):  # none yet, or a damaged one
+            return int(json.loads(rows[-1])["frames"]) + 1
+        return 0
 
     def add(self, frames: int, generation: int, metrics: Metrics) -> None:
         if self._row.get("frames", frames) != frames:
