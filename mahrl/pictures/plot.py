@@ -25,7 +25,7 @@ Legend = list[tuple[Artist, str]]
 
 
 class Plot:
-    """Make and use it under `STYLE`."""
+    """Make and use it under `styled`."""
 
     def __init__(self, spec: Spec, sketch: Sketch, strokes: Strokes) -> None:
         self._sketch, (width, height) = sketch, sketch.extent

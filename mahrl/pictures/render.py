@@ -6,7 +6,6 @@ from contextlib import closing
 from operator import itemgetter
 from pathlib import Path
 
-import matplotlib
 from PIL import Image
 
 from mahrl import files
@@ -16,9 +15,10 @@ from mahrl.domains.external.adapter import rendered
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, with_traceback
 from mahrl.jobs import Table
+from mahrl.pictures.opengl import offscreen
 from mahrl.pictures.plot import Plot
 from mahrl.pictures.strokes import Strokes
-from mahrl.pictures.style import STYLE
+from mahrl.pictures.style import styled
 from mahrl.spec import Spec
 
 SUFFIXES = (".gif", ".png", ".svg", ".pdf")
@@ -26,19 +26,20 @@ MOST_FRAMES = 200  # a longer episode is thinned to this many
 FRAME_MS, LAST_FRAME_MS = 100, 1500
 
 
-@matplotlib.rc_context(STYLE)
 def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path | None) -> None:
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
     stride = stride_of(steps)
     if not world.SKETCHES:
         return show(_own_frames(world, spec, seed, steps, stride), file)
-    plot = Plot(spec, world.sketch(steps), Strokes.of(spec, steps))
-    if file is None or file.suffix.lower() == ".gif":
-        return show(plot.frames(stride), file)
-    with files.replacing(file) as partial:
-        return plot.figure.savefig(
-            partial, format=file.suffix[1:].lower(), dpi=200, bbox_inches="tight"
-        )
+    sketch, strokes = world.sketch(steps), Strokes.of(spec, steps)
+    with styled([*spec.kinds, *strokes.labels, *(site.kind for site in sketch.sites)]):
+        plot = Plot(spec, sketch, strokes)
+        if file is None or file.suffix.lower() == ".gif":
+            return show(plot.frames(stride), file)
+        with files.replacing(file) as partial:
+            return plot.figure.savefig(
+                partial, format=file.suffix[1:].lower(), dpi=200, bbox_inches="tight"
+            )
 
 
 def stride_of(steps: Table) -> int:
@@ -66,7 +67,7 @@ def _own_frames(
     world: DomainSettings, spec: Spec, seed: int, steps: Table, stride: int
 ) -> Iterator[Array]:
     """An env repeats itself from its seed, so the actions are played again with rendering on."""
-    keys = world.as_tree() | {"render_mode": "rgb_array"}
+    keys, picture = world.as_tree() | {"render_mode": "rgb_array"}, offscreen()(rendered)
     try:
         with closing(ExternalSettings.model_validate(keys).open()) as env:
             env.reset(seed=seed)
@@ -74,10 +75,12 @@ def _own_frames(
                 zip(steps["actions"], steps["acted"], strict=True)
             ):
                 if step % stride == 0:
-                    yield rendered(env)
+                    yield picture(env)
                 each = zip(env.possible_agents, spec.action_spaces, rows, acted, strict=True)
                 env.step({a: s.action(row, row[spec.continuous :]) for a, s, row, on in each if on})
-            yield rendered(env)
+            yield picture(env)
+    except InputError:
+        raise
     except Exception as error:
         reason = f"could not be drawn with render_mode=rgb_array: {with_traceback(error)}"
         raise InputError(f"domain {world.id} {reason}") from None

@@ -1,6 +1,14 @@
 """How figures look."""
 
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+
+from mahrl.pictures.fonts import font_files
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -12,3 +20,15 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # publishers refuse Type 3
     "svg.hashsalt": "mahrl",
 }
+
+
+@contextmanager
+def styled(names: Iterable[str]) -> Iterator[None]:
+    """Make and save figures under it. `names` are the user's words in them."""
+    families = list(matplotlib.rcParams["font.family"])
+    for file in font_files("".join(names))[1:]:
+        font_manager.fontManager.addfont(file)
+        families.append(font_manager.get_font(file).family_name)
+    with matplotlib.rc_context(STYLE | {"font.family": families}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield

@@ -1,7 +1,7 @@
 """Small pictures for the dashboard. Pillow draws one in the time that matplotlib takes to start."""
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from mahrl.arrays import Array
 from mahrl.pictures.strokes import Strokes
@@ -9,13 +9,18 @@ from mahrl.sketch import Sketch
 from mahrl.spec import Spec
 
 WIDTH, HEIGHT = 350, 204  # of TensorBoard's cards, which spoil text that they have to shrink
-MARGIN, LINE, NAMES = 6, 14, 70  # pixels
+MARGIN, LINE, NAMES, LETTERS = 6, 14, 70, 10  # pixels
 MOST_AGENTS = 24  # in a timeline
 
 
-def _canvas(height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+def _canvas(height: int, names: list[str]) -> tuple[Image.Image, ImageDraw.ImageDraw]:
     image = Image.new("RGB", (WIDTH, height), "white")
-    return image, ImageDraw.Draw(image)
+    pen, text = ImageDraw.Draw(image), "".join(names)
+    if not text.isascii():  # Pillow's own font has little more
+        from mahrl.pictures.fonts import font_files
+
+        pen.font = ImageFont.truetype(font_files(text)[:2][-1], LETTERS)
+    return image, pen
 
 
 def _legend(pen: ImageDraw.ImageDraw, strokes: Strokes, left: int, top: int, columns: int) -> None:
@@ -29,7 +34,7 @@ def paths(sketch: Sketch, strokes: Strokes) -> Array:
     """[height, width, 3] A site is named by its type, and filled if it was completed."""
     scale = (HEIGHT - 2 * MARGIN) / max(sketch.extent)
     width, height = (round(scale * each) + 2 * MARGIN for each in sketch.extent)
-    image, pen = _canvas(HEIGHT)
+    image, pen = _canvas(HEIGHT, [*strokes.labels, *(site.kind for site in sketch.sites)])
 
     def pixels(points: object) -> Array:
         return np.asarray(np.array(points) * [scale, -scale] + [MARGIN, height - MARGIN])
@@ -52,7 +57,7 @@ def timeline(spec: Spec, strokes: Strokes) -> Array:
     """[height, width, 3] A row for each agent, with time running to the right."""
     agents, steps, right = spec.agents[:MOST_AGENTS], len(strokes.numbers), WIDTH - MARGIN
     bottom = LINE * (len(agents) + 1) + MARGIN
-    image, pen = _canvas(bottom + LINE * -(-len(strokes.labels) // 2))
+    image, pen = _canvas(bottom + LINE * -(-len(strokes.labels) // 2), [*strokes.labels, *agents])
     _legend(pen, strokes, MARGIN, bottom, columns=2)
     for row, agent in enumerate(agents):
         top = MARGIN + LINE * row

@@ -3,20 +3,24 @@
 import base64
 import html
 import math
+import re
 from pathlib import Path
 
 from mahrl import files
 from mahrl.errors import InputError
 from mahrl.files import Location
+from mahrl.pictures.style import styled
 from mahrl.reports import figures, tables
-from mahrl.reports.conditions import MEASURES, read_conditions
+from mahrl.reports.conditions import Condition, measures_of, read_conditions
 from mahrl.reports.figures import Drawing
-from mahrl.reports.tables import Table
+from mahrl.reports.markup import Table
 
 SOLVED = 0.9  # success
 
-_FILES = dict.fromkeys(("missing", "scores", "improvement", "frames_to_solve"), ("md", "tex"))
-_FILES |= dict.fromkeys(("final_scores", "curves_return", "curves_success"), ("svg", "pdf"))
+_OWN_FILE = re.compile(
+    r"report_((missing|cautions|scores|improvement|frames_to_solve)\.(md|tex)"
+    r"|(final_scores|curves_(return|success|side_\d+))\.(svg|pdf))"
+)
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -49,24 +53,17 @@ def report(folder: Location, out: Location | None = None, *, solved: float | Non
     if out is not None and Path(out).expanduser().is_file():
         raise InputError(f"out: {out} is a file; name a folder")
     name, conditions, worlds = read_conditions(folder)
-    measures = [each for each in MEASURES if any(len(c.scores(each)) for c in conditions)]
-    columns = [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]
-    parts: list[Table | Drawing | None] = [tables.missing(conditions)]
-    if measures:
-        parts += [tables.scores(conditions, columns), figures.finals(conditions, measures)]
-        parts += [figures.curves(conditions, measure) for measure in measures]
-        parts.append(tables.improvements(conditions))
-        if solved is not None or "success" in measures:
-            threshold = SOLVED if solved is None else solved
-            parts.append(tables.solving(conditions, measures[-1], threshold))
+    parts: list[Table | Drawing | None] = [tables.missing(conditions), tables.cautions(conditions)]
+    if measures := measures_of(conditions):
+        parts += _results(conditions, measures, worlds, solved)
 
     target = Path(folder if out is None else out).expanduser()
     target.mkdir(parents=True, exist_ok=True)
-    for stem, suffixes in _FILES.items():  # an earlier report's would now mislead
-        for suffix in suffixes:
-            (target / f"report_{stem}.{suffix}").unlink(missing_ok=True)
+    for file in target.glob("report_*"):
+        if _OWN_FILE.fullmatch(file.name):  # an earlier report's would now mislead
+            file.unlink()
     sections = "\n".join(_written(part, target) for part in parts if part)
-    finished = sum(len(each.rows) for each in conditions)
+    finished = sum(len(each.runs) for each in conditions)
     planned = finished + sum(len(each.missing) for each in conditions)
     page = _PAGE.format(
         name=html.escape(name), finished=finished, planned=planned, sections=sections
@@ -75,14 +72,37 @@ def report(folder: Location, out: Location | None = None, *, solved: float | Non
     return target / "report.html"
 
 
+def _results(
+    conditions: list[Condition], measures: list[str], worlds: list[str], solved: float | None
+) -> list[Table | Drawing | None]:
+    sides = [each for each in measures if each.startswith("return/")]
+    has_success = "success" in measures
+    if solved is not None and sides and not has_success:
+        reason = "a side's return depends on its opponent, and the domain reports no success"
+        raise InputError(f"solved: has no meaning here: {reason}")
+    columns = [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]
+    parts: list[Table | Drawing | None] = [tables.scores(conditions, columns)]
+    # A side's name is the user's text, which may not do for a file's.
+    stems = {side: f"side_{number}" for number, side in enumerate(sides, 1)}
+    with styled([*measures, *(each.variant + each.point for each in conditions)]):
+        parts.append(figures.finals(conditions, measures))
+        for each in measures:
+            parts.append(figures.curves(conditions, each, f"curves_{stems.get(each, each)}"))
+    parts.append(tables.improvements(conditions, [each for each in measures if each != "success"]))
+    if solved is not None or has_success:
+        parts.append(tables.solving(conditions, measures[-1], SOLVED if solved is None else solved))
+    return parts
+
+
 def _written(part: Table | Drawing, folder: Path) -> str:
     """Write a part's own files, and return its section of the page."""
+    title = html.escape(part.title)
     if isinstance(part, Table):
         body, forms = part.html(), {"md": part.markdown().encode(), "tex": part.latex().encode()}
     else:
         data, forms = base64.b64encode(part.files["svg"]).decode(), part.files
-        body = f'<img alt="{part.title}" src="data:image/svg+xml;base64,{data}">'
+        body = f'<img alt="{title}" src="data:image/svg+xml;base64,{data}">'
     for suffix, content in forms.items():
         with files.replacing(folder / f"report_{part.name}.{suffix}") as partial:
             partial.write_bytes(content)
-    return f"<h2>{part.title}</h2>\n<p>{html.escape(part.note)}</p>\n<section>{body}</section>"
+    return f"<h2>{title}</h2>\n<p>{html.escape(part.note)}</p>\n<section>{body}</section>"

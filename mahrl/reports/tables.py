@@ -1,72 +1,29 @@
-"""A report's tables, as text that stays text in Markdown, LaTeX and HTML."""
+"""What a report's tables say."""
 
-import html
 import math
-import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
+from mahrl.arrays import Doubles
 from mahrl.reports import statistics
-from mahrl.reports.conditions import Condition
-from mahrl.reports.statistics import Estimate
+from mahrl.reports.conditions import Condition, FinishedRun
+from mahrl.reports.markup import Table
+from mahrl.reports.statistics import LEAST_SEEDS, Estimate
+from mahrl.scores import figure
 
-ABSENT = "n/a"
+ABSENT, UNDECIDED = "n/a", "too close to tell"
 
-_LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a row's end, these would be read as arguments of the line break.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
+_CAUTIONS: dict[str, Callable[[FinishedRun], bool]] = {
+    "The sides played each other, so a higher return may mean a weaker opponent.": (
+        lambda run: bool(run.summary.get("sides"))
+    ),
+    "The environment does not follow from its seed, so the run cannot be repeated.": (
+        lambda run: not run.summary.get("repeatable", True)
+    ),
+    "The code changed along the run.": lambda run: run.has_changed_code,
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str  # of its files
-    title: str
-    note: str
-    rows: list[list[str]]  # the first is the header
-
-    def markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]|~$<>&!])", r"\\\1", _one_line(text))
-
-        header, *rest = (list(map(escaped, row)) for row in self.rows)
-        lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rest]]
-        return "\n".join([*lines, "", escaped(self.note), ""])
-
-    def latex(self) -> str:
-        def line(row: list[str]) -> str:
-            cells = ("".join(_LATEX.get(each, each) for each in _one_line(text)) for text in row)
-            return " & ".join(cells) + r" \\"
-
-        header, *rest = map(line, self.rows)
-        start = [
-            f"% {self.note}",
-            "% It needs booktabs.",
-            rf"\begin{{tabular}}{{{'l' * len(self.rows[0])}}}",
-        ]
-        return "\n".join(
-            [*start, r"\toprule", header, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}", ""]
-        )
-
-    def html(self) -> str:
-        def line(row: list[str], tag: str) -> str:
-            return f"<tr>{''.join(f'<{tag}>{html.escape(text)}</{tag}>' for text in row)}</tr>"
-
-        body = "\n".join(line(row, "td") for row in self.rows[1:])
-        return f"<table><thead>{line(self.rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def _table(
@@ -77,36 +34,54 @@ def _table(
     return Table(name, title, note, [["variant", *["grid"] * has_grid, *header], *lines])
 
 
-def _shown(estimate: Estimate, decimals: int) -> str:
-    value, low, high = (f"{each:.{decimals}f}" for each in estimate)
+def _shown(estimate: Estimate, written: Callable[[float], str]) -> str:
+    value, low, high = map(written, estimate)
     return value if math.isnan(estimate.low) else f"{value} ({low}, {high})"
 
 
 def scores(conditions: list[Condition], columns: list[str]) -> Table:
-    def cell(condition: Condition, column: str) -> str:
-        if not len(values := condition.scores(column)):
-            return ABSENT
-        largest = max(abs(each.scores(column)).max(initial=0) for each in conditions) or 1
-        decimals = int(np.clip(3 - math.floor(math.log10(largest * 0.999)) - 1, 0, 6))
-        count = "" if len(values) == len(condition.rows) else f", of {len(values)} seeds"
-        return _shown(statistics.interquartile_mean(values), decimals) + count
+    def cells(condition: Condition) -> list[str]:
+        seeds = f"{len(condition.runs)} of {len(condition.runs) + len(condition.missing)}"
+        figures = [_score(condition, column) for column in columns]
+        return [seeds, *figures, _frames(condition), _play(condition)]
 
-    rows = [
-        (
-            each,
-            [
-                f"{len(each.rows)} of {len(each.rows) + len(each.missing)}",
-                *(cell(each, column) for column in columns),
-            ],
-        )
-        for each in conditions
-    ]
-    note = "The kept team's last test: interquartile mean of the finished seeds (95% interval)."
-    return _table("scores", "Final scores", note, ["seeds", *columns], rows)
+    note = (
+        "The kept team's last test: interquartile mean of the finished seeds (95% interval, given "
+        f"{LEAST_SEEDS} or more seeds that differ), with the frames that each run spent."
+    )
+    rows = [(each, cells(each)) for each in conditions]
+    return _table("scores", "Final scores", note, ["seeds", *columns, "frames", "play"], rows)
 
 
-def improvements(conditions: list[Condition]) -> Table | None:
+def _score(condition: Condition, column: str) -> str:
+    if not len(values := condition.scores(column)):
+        return ABSENT
+    count = "" if len(values) == len(condition.runs) else f", of {len(values)} seeds"
+    return _shown(statistics.interquartile_mean(values), figure) + count
+
+
+def _frames(condition: Condition) -> str:
+    spent = sorted({run.summary["frames"] for run in condition.runs})
+    return " to ".join(f"{each:,}" for each in spent[:1] + spent[1:][-1:]) or ABSENT
+
+
+def _play(condition: Condition) -> str:
+    plays = (run.summary.get("play", "greedy") for run in condition.runs)
+    ways = Counter(p if isinstance(p, str) else ", ".join(map(" ".join, p.items())) for p in plays)
+    counted = [way if len(ways) == 1 else f"{way} ({count})" for way, count in ways.most_common()]
+    return "; ".join(counted) or ABSENT
+
+
+def improvements(conditions: list[Condition], returns: list[str]) -> Table | None:
     """Against the first variant at the same point; with one variant, against its first point."""
+
+    def chance(*both: Doubles) -> str:
+        return (
+            _shown(statistics.improvement(*both), "{:.2f}".format)
+            if all(map(len, both))
+            else ABSENT
+        )
+
     by_variant = len({each.variant for each in conditions}) > 1
     rows = []
     for condition in conditions:
@@ -114,34 +89,72 @@ def improvements(conditions: list[Condition]) -> Table | None:
             each for each in conditions if not by_variant or each.point == condition.point
         )
         if reference is not condition:
-            both = condition.scores("return"), reference.scores("return")
-            chance = _shown(statistics.improvement(*both), 2) if all(map(len, both)) else ABSENT
-            rows.append((condition, [reference.variant if by_variant else reference.point, chance]))
-    note = "The chance that a seed has a higher return than one of the other's (95% interval)."
-    header = ["against", "probability"]
+            chances = [chance(condition.scores(each), reference.scores(each)) for each in returns]
+            rows.append(
+                (condition, [reference.variant if by_variant else reference.point, *chances])
+            )
+    note = (
+        "The chance that a seed has a higher return than one of the other's (95% interval). "
+        "Where the interval holds 0.5, these seeds do not tell which is better."
+    )
+    header = ["against", *(each.replace("return", "probability", 1) for each in returns)]
     return _table("improvement", "Probability of improvement", note, header, rows) if rows else None
 
 
 def solving(conditions: list[Condition], measure: str, threshold: float) -> Table:
     rows = []
     for condition in conditions:
-        frames = [
-            statistics.first_frame_at(curve["frames"], curve[measure], threshold)
-            for curve in condition.curves
-        ]
-        median = np.median(frames) if frames else math.nan
-        shown = f"{median:,.0f}" if math.isfinite(median) else "not reached" if frames else ABSENT
-        rows.append((condition, [f"{np.isfinite(frames).sum()} of {len(frames)}", shown]))
+        spans = [_solved_at(run, measure, threshold) for run in condition.runs]
+        solved, possibly = np.isfinite(np.reshape(spans, (-1, 2))).sum(axis=0)
+        cells = [f"{solved} of {len(spans)}", str(possibly - solved), _median_frames(spans)]
+        rows.append((condition, cells))
     note = (
-        f"The first test with a {measure} of at least {threshold:g}. The median is over all "
-        "finished seeds, with those that never got there counted as slowest."
+        f"A seed has solved the task if its final test shows a {measure} of at least "
+        f"{threshold:g} with 95% confidence, and is {UNDECIDED} if the test shows neither that nor "
+        "the opposite. Its frames are those from which its curve stays there. The median is over "
+        "all finished seeds, with the others counted as slowest."
     )
-    return _table("frames_to_solve", "Frames to solve", note, ["solved", "median frames"], rows)
+    header = ["solved", UNDECIDED, "median frames"]
+    return _table("frames_to_solve", "Frames to solve", note, header, rows)
+
+
+def _solved_at(run: FinishedRun, measure: str, threshold: float) -> tuple[float, float]:
+    """The frame by which it surely had, and that by which it may have; infinite for never."""
+    test = run.summary["test"]
+    if measure == "success":
+        final = statistics.share_bounds(run.scores.get(measure, 0), test["episodes"])
+    else:
+        deviation = test.get("return_deviation")
+        final = statistics.mean_bounds(run.scores[measure], deviation, test["episodes"])
+    high = final.value if math.isnan(final.high) else final.high
+    stays = statistics.stays_from(run.curve["frames"], run.curve[measure], threshold)
+    frame = min(stays, run.summary["frames"])
+    return frame if final.low >= threshold else math.inf, frame if high >= threshold else math.inf
+
+
+def _median_frames(spans: list[tuple[float, float]]) -> str:
+    if not spans:
+        return ABSENT
+    surely, possibly = np.median(spans, axis=0)
+    if math.isfinite(surely):
+        return f"{surely:,.0f}"
+    return UNDECIDED if math.isfinite(possibly) else "not reached"
 
 
 def missing(conditions: list[Condition]) -> Table | None:
     rows = [
         (each, [str(seed), status]) for each in conditions for seed, status in each.missing.items()
     ]
-    note = "These runs have not finished, and are left out of every figure and table."
+    note = "These runs have not finished as planned, and are left out of every figure and table."
     return _table("missing", "Missing seeds", note, ["seed", "status"], rows) if rows else None
+
+
+def cautions(conditions: list[Condition]) -> Table | None:
+    rows = [
+        (condition, [", ".join(seeds), caution])
+        for condition in conditions
+        for caution, applies in _CAUTIONS.items()
+        if (seeds := [str(run.seed) for run in condition.runs if applies(run)])
+    ]
+    note = "These runs are in every figure and table."
+    return _table("cautions", "Cautions", note, ["seeds", "caution"], rows) if rows else None
