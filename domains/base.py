@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
+from mahrl.domains.findings import Findings
 from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
 from mahrl.schema import Part
@@ -19,6 +20,8 @@ ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core
 
 class Domain(Scene, ABC):
     """Its arrays are made once for a batch and then rewritten in place."""
+
+    agents_may_leave = False  # before their episode ends, and still be paid
 
     def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
         """Make a batch in which nothing is live yet. Only `recorded` episodes need skill rewards.
@@ -143,6 +146,10 @@ class DomainSettings(Part, ABC):
     def title(self) -> str:
         """What tells its demonstrations from another domain's. A plugin's folder is left out."""
         return self.id.rpartition("/")[2] if ".py:" in self.id else self.id
+
+    def given(self, findings: Findings) -> "DomainSettings":
+        """The domain, with whatever mends a survey of it found to be needed."""
+        return self
 
     def drawing(self) -> "DomainSettings":
         """The domain, made ready for `Domain.picture`."""

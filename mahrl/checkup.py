@@ -8,23 +8,30 @@ from dataclasses import replace
 import numpy as np
 
 from mahrl import registry
+from mahrl.arrays import Floats
+from mahrl.config.limits import check_episode
 from mahrl.deadline import deadline
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError
-from mahrl.jobs import Flashback, Job, Result, rows_of
+from mahrl.groups import Groups
+from mahrl.jobs import Flashback, Job, rows_of
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
+from mahrl.rollout.survey import survey
 from mahrl.spec import Spec
 
 EPISODES, MOST_STEPS = 4, 2000
+RECORDED_BYTES = 2**27  # of one episode, beyond which it is cut
 
 
 def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     """Lines that start with "ok" or "note". Raises RunError at the first fault."""
-    settings = ExternalSettings(**domain.as_tree()).with_skills(None)
+    if not isinstance(settings := domain, ExternalSettings):
+        settings = ExternalSettings(**domain.as_tree())
     with deadline(timeout):
-        spec = settings.spec()
+        spec = (settings := settings.with_skills(None)).spec()
+    check_episode(settings, EPISODES)
     for kind in dict.fromkeys(spec.kinds):
         i, count = spec.kinds.index(kind), spec.kinds.count(kind)
         seen, actions = spec.observation_spaces[i], spec.action_spaces[i]
@@ -32,32 +39,38 @@ def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     yield f"ok    skills: {', '.join(spec.skill_names) or 'none'}"
 
     with closing(settings.build()) as batch:
-
-        def play(seeds: np.ndarray) -> Result:
-            job = Job.greedy({}, seeds.astype(np.uint64), record=True)
+        job = Job.greedy({}, np.arange(EPISODES, dtype=np.uint64))
+        with deadline(timeout):
+            roll_out(replace(job, most_steps=1), RandomPolicy(spec), batch)  # loads the kernels
+            start = time.perf_counter()
             job = replace(job, most_steps=spec.steps or MOST_STEPS)
-            with deadline(timeout):
-                return roll_out(job, RandomPolicy(spec), batch)
-
-        first = play(np.arange(EPISODES))
-        play(np.arange(EPISODES) + EPISODES)
-        start = time.perf_counter()
-        again = play(np.arange(EPISODES))
-        rate = again.frames / (time.perf_counter() - start)
-    played = f"{first.lengths.mean():g} steps and a return of {first.returns.mean():.4g}"
-    yield f"ok    random episodes average {played}, at {rate:,.0f} frames/s in Python"
+            played = roll_out(job, RandomPolicy(spec), batch)
+        rate = played.frames / (time.perf_counter() - start)
+        average = f"{played.lengths.mean():g} steps and a return of {played.returns.mean():.4g}"
+        yield f"ok    random episodes average {average}, at {rate:,.0f} frames/s in Python"
+        with deadline(timeout):
+            job = replace(_one_episode(spec), with_states=spec.state_size > 0)
+            steps = roll_out(job, RandomPolicy(spec), batch).transitions
+    if spec.state_size:
+        yield f"ok    state() gives {spec.state_size} values"
     if spec.steps is None:
         yield "note  it states no episode length; time_feature needs domain.max_episode_steps"
-    yield from _outside_spaces(settings, spec, first)
+    yield from _outside_spaces(settings, spec, steps["actions"])
 
-    for name, column in first.transitions.items():
-        if not np.array_equal(column, again.transitions[name]):
-            raise RunError(
-                f"domain {domain.id} is not reproducible: the same seed and actions gave other "
-                f"{name if name != 'episode' else 'episode lengths'}. reset(seed=...) must decide "
-                "all of an episode's randomness, and clear what the last episode left"
-            )
+    with deadline(timeout):
+        found = survey(settings)
+    if found.refusal:
+        raise RunError(found.refusal)
+    if not found.is_repeatable:
+        raise RunError(
+            f"domain {domain.id} is not reproducible: the same seed and actions gave another "
+            "episode. reset(seed=...) must decide all of an episode's randomness"
+        )
+    settings = settings.given(found)
+    yield from (f"note  {line}" for line in found.mends())
     yield "ok    the same seed and actions give the same episode"
+    if len(sides := Groups.of_sides(settings.spec())) > 1:
+        yield f"ok    opposed sides: {', '.join(sides.names)}"
     with deadline(timeout):
         verdict = list(_snapshots(settings, spec))
     yield from verdict
@@ -65,10 +78,15 @@ def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     yield f"ok    methods: {', '.join(methods)}"
 
 
+def _one_episode(spec: Spec) -> Job:
+    """Recorded, as far as memory allows."""
+    steps = min(spec.steps or MOST_STEPS, max(RECORDED_BYTES // spec.frame_bytes, 2))
+    return replace(Job.greedy({}, np.zeros(1, np.uint64), record=True), most_steps=steps)
+
+
 def _snapshots(settings: ExternalSettings, spec: Spec) -> Iterator[str]:
     """Random play follows from seeds and times, so a restored episode should repeat itself."""
-    job = Job.greedy({}, np.zeros(1, np.uint64), record=True)
-    job = replace(job, most_steps=spec.steps or MOST_STEPS)
+    job = _one_episode(spec)
     with closing(settings.build()) as batch:
         if not batch.has_snapshots:
             yield "note  it has no snapshot() and restore(), which method.refresh needs"
@@ -86,11 +104,11 @@ def _snapshots(settings: ExternalSettings, spec: Spec) -> Iterator[str]:
     yield "ok    a restored episode continues exactly"
 
 
-def _outside_spaces(settings: ExternalSettings, spec: Spec, played: Result) -> Iterator[str]:
+def _outside_spaces(settings: ExternalSettings, spec: Spec, played: Floats) -> Iterator[str]:
     """Training does not rely on an observation's bounds or type, so a breach is only a note."""
     with closing(settings.open()) as env:
         observations, _ = env.reset(seed=0)
-        for step, rows in enumerate(played.transitions["actions"][: played.lengths[0]]):
+        for step, rows in enumerate(played):
             for agent in env.agents:
                 if not env.observation_space(agent).contains(observations[agent]):
                     yield f"note  {agent}'s observation at step {step} is outside its space"

@@ -26,8 +26,17 @@ class Groups:
 
     @classmethod
     def sharing(cls, spec: Spec, by: str) -> "Groups":
-        """`by` is "agent", "type" or "all"."""
-        return cls({"agent": spec.agents, "type": spec.kinds, "all": ("",) * len(spec.agents)}[by])
+        """`by` is "agent", "type" or "all". Opponents never share."""
+        labels = {"agent": spec.agents, "type": spec.kinds, "all": ("",) * len(spec.agents)}[by]
+        if len(set(zip(labels, spec.sides, strict=False))) > len(set(labels)):
+            pairs = zip(spec.sides, labels, strict=True)
+            labels = tuple(f"{side}_{label}" if label else side for side, label in pairs)
+        return cls(labels)
+
+    @classmethod
+    def of_sides(cls, spec: Spec) -> "Groups":
+        """One group, if no agents are opposed."""
+        return cls(spec.sides or ("",) * len(spec.agents))
 
     def __len__(self) -> int:
         return len(self.names)

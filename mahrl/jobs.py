@@ -46,11 +46,11 @@ class Job:
     parameters: Parameters
     seeds: Seeds  # of the worlds
     action_seeds: Seeds  # of the policies' own randomness
-    noise: Doubles  # 1 explores and 0 is greedy
+    noise: Doubles  # 1 explores; 0 is greedy, unless the parameter "sampled" says otherwise
     recorded: Flags  # whether to bring back the transitions
     gamma: float = 1.0
     world: World = "train"
-    most_steps: int | None = None  # the budget's own limit on an episode of unknown length
+    most_steps: int | None = None  # the budget's own limit on an episode
     segment: Segment | None = None
     flashback: Flashback | None = None
     with_states: bool = False  # record the domain's `state` too
@@ -147,6 +147,14 @@ class Result:
     counterfactuals: Doubles | None = None
     # When each of the joined jobs ended, and its number of episodes or envs.
     arrivals: tuple[tuple[float, int], ...] = ()
+    by_side: Doubles | None = None  # `side_returns`, if the domain has sides
+
+    @property
+    def side_returns(self) -> Doubles:
+        """[2, episodes, sides] Plain, then discounted. Without sides, all agents are one."""
+        if self.by_side is None:
+            return np.array([self.returns, self.discounted])[..., None]
+        return self.by_side
 
     def stamped(self, batch: int) -> "Result":
         return replace(self, arrivals=((time.monotonic(), batch),))
@@ -161,6 +169,7 @@ class Result:
             lengths=self.lengths[:episodes],
             metrics={name: column[:episodes] for name, column in self.metrics.items()},
             counterfactuals=None if changes is None else changes[:episodes],
+            by_side=None if self.by_side is None else self.by_side[:, :episodes],
         )
 
     @classmethod
@@ -172,6 +181,7 @@ class Result:
                 recorded.append(part.transitions | {"episode": part.transitions["episode"] + first})
             first += sum(batch for _, batch in part.arrivals)
         changes = [part.counterfactuals for part in parts if part.counterfactuals is not None]
+        by_side = [part.by_side for part in parts if part.by_side is not None]
         return cls(
             np.concatenate([part.returns for part in parts]),
             np.concatenate([part.discounted for part in parts]),
@@ -182,6 +192,7 @@ class Result:
             join_tables([part.carry for part in parts]),
             np.concatenate(changes) if changes else None,
             tuple(arrival for part in parts for arrival in part.arrivals),
+            np.concatenate(by_side, axis=1) if by_side else None,
         )
 
 

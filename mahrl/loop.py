@@ -1,33 +1,24 @@
 """The one loop. It knows no method, no domain and no file."""
 
 import hashlib
-import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 
 import numpy as np
 
 from mahrl import scores
 from mahrl.arrays import Metrics, Parameters, State
-from mahrl.config.schema import TRAINING_PER_VALIDATION, Config
-from mahrl.context import Clock, Context
+from mahrl.budget import Counters, FrameBudget, Waves
+from mahrl.config.schema import Config
+from mahrl.context import Context
+from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.optimizer import Optimizer
 from mahrl.rollout.executor import Executor
-from mahrl.seeds import episode_seeds
-
-log = logging.getLogger(__name__)
-
-
-@dataclass
-class Counters(Clock):
-    validated_at: int = 0  # the generation of the latest validation
-    validation_due: int = 0  # in frames
-    kept_at: int = 0  # the frame at which the kept team was chosen
-    kept_score: float | None = None
-    longest: int = 0  # episode, in training and validation
+from mahrl.validation import Validation
 
 
 class Loop:
@@ -41,128 +32,112 @@ class Loop:
             rng, config.device, self.counters, horizon.frames, horizon.generations
         )
         self.optimizers = config.method.optimizers(config.spec, self._context)
-        self.kept = self.champion()
+        self.budget = FrameBudget(config.budget.frames, config.spec.steps, self.counters)
+        self.validation = Validation(config, self.counters, self.budget, self.play)
+        self.validation.keep_unseen(self.champion())
         self._seconds: Metrics = {}
+
+    @property
+    def kept(self) -> Parameters:
+        return self.validation.kept
+
+    @kept.setter
+    def kept(self, champion: Parameters) -> None:
+        self.validation.keep_unseen(champion)
 
     def generation(self) -> Metrics:
         """One round. `update` overlaps the rollouts, and sees their data a round later."""
-        counters, optimizers = self.counters, self.optimizers.values()
+        counters, optimizers, validation = self.counters, self.optimizers.values(), self.validation
         self._seconds = {}
         with self._timed("ask"):
-            parameters = {k: v for each in optimizers for k, v in each.ask().items()}
+            reserve = self._make_room()
+            parameters = _merged({name: each.ask() for name, each in self.optimizers.items()})
             job = self.plan.job(parameters, self.config.seed, counters)
-            self._submit(job := self._within_budget(job, reserve=self._validation_episodes()))
+            waves = Waves(job, self.budget, reserve)
+            self._submit(waves.next())
         with self._timed("update"):
             for optimizer in optimizers:
                 optimizer.update()
         with self._timed("rollout"):
-            result = self.plan.advance(played := self.executor.collect())
+            result = self.plan.advance(played := self._collect(waves))
         with self._timed("tell"):
             for optimizer in optimizers:
                 optimizer.tell(result)
-        self._count(job, played)
+        self.budget.count(played)
         counters.generations += 1
         counters.episodes += len(played.lengths)
+        counters.mean_length = played.frames / job.seeds.size
         for optimizer in optimizers:
-            self._run_errands(optimizer)
+            self._run_errands(optimizer, reserve)
 
         metrics = scores.tagged("train", scores.means(result))
         for optimizer in optimizers:
             metrics |= optimizer.metrics()
-        if self._validation_is_due():
+        is_due = validation.is_due(counters.generations, counters.frames)
+        if is_due and validation.most_frames() <= self.budget.room:
             with self._timed("validation"):
-                metrics |= self.validate()
-        if counters.kept_score is None:  # there is nothing yet to compare a champion with
-            self.kept, counters.kept_at = self.champion(), counters.frames
+                metrics |= validation(self.champion())
+        if not validation.scores:
+            validation.keep_unseen(self.champion())
         return metrics | scores.tagged("seconds", self._seconds)
 
-    def _run_errands(self, optimizer: Optimizer) -> None:
+    def _collect(self, waves: Waves) -> Result:
+        results = [self.executor.collect()]
+        while waves.waiting:
+            results.append(self.play(waves.next(spent=results[-1].frames)))
+        return Result.join(results) if len(results) > 1 else results[0]
+
+    def _run_errands(self, optimizer: Optimizer, reserve: int) -> None:
         while job := optimizer.errand():
-            job = self._within_budget(job, reserve=self._validation_episodes())
+            job = self.budget.shortened(job, reserve)
             if job.steps == 0:
                 return
             with self._timed("errands"):
                 optimizer.debrief(result := self.play(job))
             self.counters.frames += result.frames
 
-    def _validation_is_due(self) -> bool:
-        counters, settings = self.counters, self.config.validation
-        if settings.every:
-            return counters.generations % settings.every == 0
-        first_due = TRAINING_PER_VALIDATION * settings.episodes * self._episode_steps()
-        due = counters.validation_due if counters.validated_at else first_due
-        return counters.frames >= due and self._validation_episodes() == settings.episodes
+    def _generation_frames(self) -> int:
+        return self.plan.likely_frames(self.budget.most_steps, self.counters.mean_length)
 
-    def _validation_episodes(self) -> int:
-        if self.counters.validated_at:
-            return self.config.validation.episodes
-        return self.config.validation_episodes(self._episode_steps())
+    def is_unhindered(self) -> bool:
+        """Whether the next round will be what it would be under any larger budget."""
+        counters, validation, frames = self.counters, self.validation, self._generation_frames()
+        is_due = validation.is_due(counters.generations + 1, counters.frames + frames)
+        after = validation.most_frames() if is_due else validation.reserve()
+        return frames + after <= self.budget.room
 
-    def _episode_steps(self) -> int:
-        """The most that an episode is expected to take."""
-        stated, longest = self.config.spec.steps, self.counters.longest
-        return max(stated, longest) if stated else max(2 * longest, 1)
+    def has_room(self) -> bool:
+        """Whether there are frames for another generation, if only for a smaller one."""
+        if self.is_unhindered() or not self.counters.generations:
+            return True
+        spare = self.budget.room - self.validation.reserve()
+        least = self.plan.least_share * self._generation_frames()
+        return spare >= least and spare > self.budget.slack
 
-    def validate(self) -> Metrics:
-        """Score the present champion, and keep it unless an earlier one did better."""
-        counters, champion = self.counters, self.champion()
-        seeds = episode_seeds(self.config.seed, "validation", 0, self._validation_episodes())
-        job = self._within_budget(Job.greedy(champion, seeds), reserve=0)
-        if job.most_steps == 0:  # episodes of unknown length have used up the budget
-            return {}
-        result = self.play(job)
-        whole = self._count(job, result)
-        counters.validated_at = counters.generations
-        counters.validation_due = counters.frames + TRAINING_PER_VALIDATION * result.frames
-        metrics = scores.means(result)
-        if counters.kept_score is None or (whole and metrics["return"] >= counters.kept_score):
-            self.kept, counters.kept_at = champion, counters.frames
-            counters.kept_score = metrics["return"] if whole else None
-        if not whole or counters.kept_score is None:
-            return {}
-        return scores.tagged("validation", metrics | {"kept_return": counters.kept_score})
+    def _make_room(self) -> int:
+        """Size the next generation to the budget. Returns the frames that it must leave."""
+        room, frames = self.budget.room, self._generation_frames()
+        least = math.ceil(self.plan.least_share * frames)
+        reserve = max(min(self.validation.reserve(), room - least), 0)
+        self.plan.shrink(min((room - reserve) / frames, 1))
+        return reserve
+
+    def conclude(self) -> Metrics:
+        """The last validation. Frames that are too few for a generation go to more episodes."""
+        leave = None if self.has_room() else self.budget.slack
+        is_new = self.validation.generation < self.counters.generations
+        if is_new or (leave is not None and self.budget.room > leave):
+            return self.validation(self.champion(), leave)
+        return {}
 
     def rescore_kept(self) -> None:
         """Validate the kept team again, since the world may have changed."""
-        counters = self.counters
-        seeds = episode_seeds(self.config.seed, "validation", 0, self._validation_episodes())
-        job = self._within_budget(Job.greedy(self.kept, seeds), reserve=0)
-        counters.kept_score = None
-        if job.most_steps != 0 and self._count(job, result := self.play(job)):
-            counters.kept_score = scores.means(result)["return"]
-
-    def round_frames(self) -> int:
-        """The most that the next generation and its validation are expected to take."""
-        steps = self._episode_steps()
-        return self.plan.most_frames(steps) + self._validation_episodes() * steps
-
-    def _within_budget(self, job: Job, reserve: int) -> Job:
-        """The job, limited so that with `reserve` more episodes it cannot pass the budget."""
-        budget = self.config.budget.frames
-        if budget is None or job.segment:
-            return job
-        room = (budget - self.counters.frames) // (job.seeds.size + reserve)
-        if job.flashback:
-            return replace(
-                job, flashback=replace(job.flashback, steps=min(job.steps or room, room))
-            )
-        return replace(job, most_steps=room)
-
-    def _count(self, job: Job, result: Result) -> bool:
-        """Returns whether every episode ran to its own end."""
-        counters, longest = self.counters, int(result.lengths.max(initial=0))
-        counters.frames += result.frames
-        in_flight = int(result.carry["times"].max()) if result.carry else 0
-        counters.longest = max(counters.longest, longest, in_flight)
-        if longest == job.most_steps != self.config.spec.steps:
-            log.warning(
-                "budget.frames left room for episodes of only %d steps, and cut some", longest
-            )
-            return False
-        return True
+        if self.validation.scores:
+            self.validation.forget_returns()
+            self.validation(self.champion())
 
     def champion(self) -> Parameters:
-        return {k: v for each in self.optimizers.values() for k, v in each.champion().items()}
+        return _merged({name: each.champion() for name, each in self.optimizers.items()})
 
     def play(self, job: Job) -> Result:
         self._submit(job)
@@ -184,7 +159,7 @@ class Loop:
     def set_learned(self, learned: dict[str, Parameters]) -> None:
         for name, optimizer in self.optimizers.items():
             optimizer.set_learned(learned.get(name, {}))
-        self.kept = self.champion()
+        self.validation.keep_unseen(self.champion())
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -197,7 +172,7 @@ class Loop:
         return {
             "counters": asdict(self.counters),
             "generator": self._context.rng.bit_generator.state,
-            "kept": self.kept,
+            "validation": self.validation.state(),
             "learned": self.learned(),
             "optimizers": {name: each.state() for name, each in self.optimizers.items()},
             "plan": self.plan.state(),
@@ -209,5 +184,19 @@ class Loop:
             optimizer.load(state["optimizers"][name])
         self.plan.load(state["plan"])
         self._context.rng.bit_generator.state = state["generator"]
-        self._context.clock = self.counters = Counters(**state["counters"])
-        self.kept = state["kept"]
+        vars(self.counters).update(state["counters"])
+        self.validation.load(state["validation"])
+
+
+def _merged(offers: dict[str, Parameters]) -> Parameters:
+    """The parameters of all the optimizers, by name."""
+    merged: Parameters = {}
+    for name, parameters in offers.items():
+        for shared in merged.keys() & parameters.keys():
+            first = next(each for each in offers if shared in offers[each])
+            raise RunError(
+                f"the optimizers {first!r} and {name!r} both give a parameter called {shared!r}; "
+                "rename one of them"
+            )
+        merged |= parameters
+    return merged

@@ -12,6 +12,8 @@ from mahrl.context import Clock
 from mahrl.jobs import Job, Result, Segment, Table
 from mahrl.seeds import episode_seeds
 
+GROWTH = 1.5  # of episodes' mean length, that is allowed for from one generation to the next
+
 
 class Plan(ABC):
     KEYS: ClassVar[str]  # those that set its size
@@ -28,6 +30,18 @@ class Plan(ABC):
     @abstractmethod
     def most_recorded(self, episode_steps: int) -> int:
         """How many of those frames come back as transitions."""
+
+    def likely_frames(self, episode_steps: int, mean_length: float) -> int:
+        """What a generation is unlikely to exceed, after one with episodes of `mean_length`."""
+        return self.most_frames(episode_steps)
+
+    @property
+    def least_share(self) -> float:
+        """The smallest that `shrink` can make a generation."""
+        return 1
+
+    def shrink(self, share: float) -> None:  # noqa: B027
+        """Make the next generation this share of its full size, since the budget is ending."""
 
     def advance(self, result: Result) -> Result:
         """Take note of where the generation ended; return what optimizers should hear of it."""
@@ -63,13 +77,14 @@ class Episodes(Plan):
     practice: int = 0
     practice_until: int | None = None  # in frames
     _hard: Seeds = field(default_factory=lambda: np.zeros(0, np.uint64))
+    _fewer: int | None = None  # episodes, as the budget ends
 
     @property
     def _extra(self) -> int:
         return self.scouts + self.guests + self.practice
 
     def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job:
-        teams, episodes, generation = self.teams, self.episodes, clock.generations
+        teams, episodes, generation = self.teams, self._fewer or self.episodes, clock.generations
         practises = self.practice_until is None or clock.frames < self.practice_until
         rows = np.arange(teams + self._extra - (0 if practises else self.practice))
         # Teams record different episodes, so that every world is recorded.
@@ -77,13 +92,13 @@ class Episodes(Plan):
         turn[teams:], turn[teams + self.scouts :] = episodes, -1
 
         def stream(count: int) -> Seeds:
-            seeds = episode_seeds(seed, "train", generation * count * episodes, count * episodes)
-            return seeds.reshape(count, episodes)
+            first = generation * count * self.episodes
+            return episode_seeds(seed, "train", first, count * episodes).reshape(count, episodes)
 
         alike = 0 if self.own_worlds else teams - 1
         seeds = stream(teams + self._extra - alike)[(rows - alike).clip(min=0)]
-        seeds[:teams, : len(self._hard)] = self._hard
-        self._scouted = seeds[teams : teams + self.scouts].ravel()
+        seeds[:teams, : len(self._hard)] = self._hard[:episodes]
+        self._scouted, self._generation = seeds[teams : teams + self.scouts].ravel(), generation
         action_seeds = ~stream(teams + self._extra)[: len(rows)]
         noise, recorded = turn < self.exploring, turn < max(self.exploring, self.recorded)
         arrays = seeds, action_seeds, noise.astype(float), recorded
@@ -109,9 +124,10 @@ class Episodes(Plan):
         return given
 
     def advance(self, result: Result) -> Result:
-        scored = self.teams * self.episodes
+        scored = self.teams * (self._fewer or self.episodes)
         if self.scouts:
-            returns = result.returns[scored:][: len(self._scouted)]
+            by_side = result.side_returns[0, scored:][: len(self._scouted)]
+            returns = by_side[:, self._generation % by_side.shape[1]]  # sides take turns
             worst = returns.argsort(kind="stable")[: (returns < np.median(returns)).sum()]
             self._hard = np.concatenate([self._scouted[worst], self._hard])[: self.rematches]
         return result.first(scored) if self._extra else result
@@ -124,6 +140,18 @@ class Episodes(Plan):
 
     def most_frames(self, episode_steps: int) -> int:
         return (self.teams + self._extra) * self.episodes * episode_steps
+
+    def likely_frames(self, episode_steps: int, mean_length: float) -> int:
+        return self.most_frames(
+            min(math.ceil(GROWTH * mean_length) or episode_steps, episode_steps)
+        )
+
+    @property
+    def least_share(self) -> float:
+        return 1 / self.episodes
+
+    def shrink(self, share: float) -> None:
+        self._fewer = max(int(share * self.episodes), 1)
 
     def most_recorded(self, episode_steps: int) -> int:
         scored = self.teams * max(self.exploring, self.recorded)

@@ -1,6 +1,7 @@
 """Scoring one team on a stream of episodes."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ def means(result: Result) -> Metrics:
 
 def report(result: Result) -> dict[str, Any]:
     """What `summary.json` and `mahrl eval` say of held-out episodes."""
-    return {"episodes": len(result.lengths), "return": None, "success": None} | means(result)
+    episodes = len(result.lengths)
+    deviation = {"return_deviation": float(result.returns.std(ddof=1)) if episodes > 1 else None}
+    return {"episodes": episodes, "return": None, "success": None} | means(result) | deviation
 
 
 def by_column(columns: dict[str, Result]) -> Metrics:
@@ -52,12 +55,20 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= size < 1e7 else f"{value:#.4g}"
 
 
-def describe(scores: dict[str, Any]) -> str:
+def describe_play(play: str | dict[str, str]) -> str:
+    return play if isinstance(play, str) else ", ".join(map(" ".join, play.items()))
+
+
+def describe(scores: dict[str, Any], sides: Iterable[str] = ()) -> str:
+    """The mean over opposed sides says nothing, so each side's return stands in its place."""
+
     def figures(of: str) -> str:
+        returns = [
+            f"{side} {figure(scores[f'{of}return/{side}'])}" for side in dict.fromkeys(sides)
+        ]
+        text = f"return {', '.join(returns) or figure(scores[f'{of}return'])}"
         success = scores.get(f"{of}success")
-        return f"return {scores[f'{of}return']:.3f}" + f", success {success or 0:.3f}" * (
-            success is not None
-        )
+        return text if success is None else f"{text}, success {success:.3f}"
 
     lines = [f"{figures('')} over {scores['episodes']:,} held-out episodes"]
     while f"{(column := f'column_{len(lines) - 1}')}/return" in scores:

@@ -58,7 +58,9 @@ class Coevolution(Optimizer):
         self._behaviour, self._context, self._migration = behaviour, context, migration
         self._promise, self._trial_generations = promise, trial_generations
         self._groups, self._roster = settings.groups(spec), settings.roster(spec)
-        self.names = ["team"] if settings.population_per == "team" else self._groups.names
+        self.names = ["team"] if settings.evolves_whole_teams(spec) else self._groups.names
+        self._sides = Groups.of_sides(spec)
+        self._side_of = self._sides.of_agent[self._groups.members[: len(self.names), 0]]
         self._assign, self.helpers = settings.credit.start(spec, context)
         self.founded = False
         self.populations = Populations(self._ancestors(), network, settings, context)
@@ -111,14 +113,15 @@ class Coevolution(Optimizer):
 
     def tell(self, result: Result) -> None:
         populations, each = self.populations, np.arange(len(self.names))
-        returns = np.array([result.returns, result.discounted])
-        scores = returns.reshape(2, len(self.teams), -1).mean(axis=2).T
+        returns = result.side_returns.transpose(2, 0, 1)
+        by_team = returns.reshape(len(returns), 2, len(self.teams), -1).mean(axis=3)
+        scores = by_team.transpose(2, 0, 1)  # [teams, sides, 2]
         if self._promise:
-            scores[:, 1] += FAINT * self._promise(result).reshape(len(scores), -1).sum(axis=1)
-        earned = scores[:, None].repeat(len(each), axis=1)
+            scores[..., 1] += FAINT * self._promise(result).reshape(len(scores), 1, -1).sum(axis=2)
+        earned = scores[:, self._side_of]
         by_return = type(self._settings.credit) is TeamReturn
         if by_return:
-            self._mean_credit = [result.returns.mean().item()] * len(self._spec.agents)
+            self._mean_credit = returns[:, 0].mean(axis=1)[self._sides.of_agent].tolist()
         else:
             earned[..., 0] = self._credit(result)
         lineage = populations.score(self._fitness(earned))
@@ -126,9 +129,11 @@ class Coevolution(Optimizer):
             self.founded = self.founded or bool((earned != earned[0]).any())
 
         # Other credit says how much a member is needed, and not how good its team is.
-        if by_return and self.teams.max() < self._roster.champion:
-            scores = lineage[each, self.teams].sum(axis=1)
-        self._champions = self._playing[np.lexsort(scores.T[::-1])[-1]].copy()
+        by_lineage = by_return and self.teams.max() < self._roster.champion
+        for side in range(len(self._sides)):
+            own = each[self._side_of == side]
+            merit = lineage[own, self.teams[:, own]].sum(axis=1) if by_lineage else scores[:, side]
+            self._champions[own] = self._playing[np.lexsort(merit.T[::-1])[-1], own]
         if self._settings.selection.anchors:
             populations.behaviour = self._probe(result.transitions)
 
@@ -149,7 +154,9 @@ class Coevolution(Optimizer):
         return means
 
     def _fitness(self, earned: Doubles) -> Doubles:
-        fitness = member_fitness(self.teams, earned, self._roster.members, self._settings.fitness)
+        # Against opponents, a member's best result tells only how weak they were.
+        reduction = self._settings.fitness or ("mean" if len(self._sides) > 1 else "max")
+        fitness = member_fitness(self.teams, earned, self._roster.members, reduction)
         if np.isnan(fitness).any():
             population, member, _ = np.argwhere(np.isnan(fitness))[0]
             left_out = f"member {member} of population {self.names[population]}"

@@ -59,8 +59,10 @@ class CoevolutionSettings(NetworkSettings):
     formation: SerializeAsAny[Formation] = part("shuffled", "How members are put into teams.")
     evals: Count = key(1, "How many teams each member plays in, in a generation.")
     credit: SerializeAsAny[Credit] = part("g", "What an episode is worth to each agent.")
-    fitness: Literal["max", "mean", "min"] = key(
-        "max", "How a member's credit in its `evals` teams makes its fitness; `max` is leniency."
+    fitness: Literal["max", "mean", "min"] | None = key(
+        None,
+        "How a member's credit in its `evals` teams makes its fitness. Null is `max`, which is "
+        "leniency, or with opposed sides, `mean`.",
     )
     gamma: Share = key(
         0.99, "Members of equal fitness are ranked by their teams' returns under this discount."
@@ -85,6 +87,9 @@ class CoevolutionSettings(NetworkSettings):
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
+        if self.population_per == "team" and not self.evolves_whole_teams(spec):
+            reason = "one member cannot play opposed sides; use agent or type"
+            self.refuse_unused(["population_per"], reason)
         if self.roster(spec).populations == 1:
             meets_others = isinstance(self.formation, WithChampions | WithTheFamous)
             reason = "has no use with a single population; set method.population_per: agent"
@@ -94,8 +99,11 @@ class CoevolutionSettings(NetworkSettings):
         """The agents that use one network."""
         return Groups.sharing(spec, "type" if self.population_per == "type" else "agent")
 
+    def evolves_whole_teams(self, spec: Spec) -> bool:
+        return self.population_per == "team" and len(Groups.of_sides(spec)) == 1
+
     def roster(self, spec: Spec) -> Roster:
-        populations = 1 if self.population_per == "team" else len(self.groups(spec))
+        populations = 1 if self.evolves_whole_teams(spec) else len(self.groups(spec))
         return Roster(populations, self.population, self.evals)
 
     def trials(self, spec: Spec, recorded: bool = False) -> Episodes:

@@ -10,6 +10,7 @@ import numpy as np
 from mahrl import plugins
 from mahrl.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.domains.base import Domain
+from mahrl.domains.external.interface import MisfitError, from_reset, from_step
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError, suggest, with_traceback
 from mahrl.jobs import Table
@@ -26,6 +27,8 @@ class Adapter(Domain):
         super().__init__(spec)
         self._settings = settings
         self._envs = [self._open()]
+        self.agents_may_leave = len(spec.agents) > 1
+        self.has_masks_in_infos = False  # so far
         self._slots = {agent: i for i, agent in enumerate(self._envs[0].possible_agents)}
         self._skill_function = plugins.load(skill_function) if skill_function else None
         self._skills = {skill.name: i for i, skill in enumerate(spec.skills)}
@@ -33,7 +36,7 @@ class Adapter(Domain):
 
     def _open(self) -> Any:
         try:
-            return self._settings.open()
+            return self._settings.open_isolated()
         except (Exception, SystemExit) as error:
             reason = f"another copy could not be opened: {with_traceback(error)}"
             raise RunError(f"domain {self._settings.id}: {reason}") from None
@@ -48,6 +51,7 @@ class Adapter(Domain):
         self._seen: list[Any] = [None] * len(recorded)  # only for the skill function
         self._figures: list[dict[str, dict[int, float]]] = [{} for _ in recorded]
         self._returns = np.zeros(self.rewards.shape)
+        self._states = np.zeros((len(recorded), self.spec.state_size), np.float32)
 
     def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
         super().start(episodes, seeds, options)
@@ -57,16 +61,17 @@ class Adapter(Domain):
             env, self._figures[episode] = self._envs[episode], {}
             TRAIL.mark(0)
             try:
-                observations, infos = env.reset(seed=seed, options=options)
+                observations, infos = from_reset(env, seed, options)
                 acting = list(env.agents)
             except (Exception, SystemExit) as error:
-                raise self._fault(episode, self.spec.agents, with_traceback(error)) from None
+                raise self._fault(episode, self.spec.agents, _described(error)) from None
             if not acting:
                 raise self._fault(episode, self.spec.agents, "reset left env.agents empty")
             for agent in acting:
                 try:
                     self._slot(agent)
-                    self._see(episode, agent, observations, infos.get(agent) or _NO_INFO)
+                    self._see(episode, agent, observations, info := infos.get(agent) or _NO_INFO)
+                    self.has_masks_in_infos |= info.get("action_mask") is not None
                 except Exception as error:
                     raise self._fault(episode, [agent], _described(error)) from None
             self._call_up(episode, acting, observations)
@@ -92,10 +97,10 @@ class Adapter(Domain):
             given[agent] = self.spec.action_spaces[slots[agent]].action(row, row[split:])
         TRAIL.mark(time)
         try:
-            observations, rewards, terminated, truncated, infos = env.step(given)
+            observations, rewards, terminated, truncated, infos = from_step(env, given)
             remaining = list(env.agents)
         except (Exception, SystemExit) as error:
-            raise self._fault(episode, acting, with_traceback(error)) from None
+            raise self._fault(episode, acting, _described(error)) from None
         if not (type(rewards) is dict and rewards.keys() <= slots.keys()):
             self._check_rewards(episode, acting, rewards)
 
@@ -122,6 +127,8 @@ class Adapter(Domain):
                     self._read_info(episode, slot, info)
             except (Exception, SystemExit) as error:
                 raise self._fault(episode, [agent], _described(error)) from None
+        if len(acting) < len(slots):
+            self._pay_the_departed(episode, rewards)
         if time >= ENDLESS_STEPS and next_up and not self.spec.steps:
             reason = "the episode has not ended; set domain.max_episode_steps"
             raise self._fault(episode, next_up, reason)
@@ -129,13 +136,22 @@ class Adapter(Domain):
             self._call_up(episode, next_up, observations)
         return bool(next_up)
 
+    def _pay_the_departed(self, episode: int, rewards: Mapping[Any, Any]) -> None:
+        for agent, reward in rewards.items():
+            slot = self._slots[agent]
+            if self.took_part[episode, slot] and not self.acted[episode, slot]:
+                try:
+                    self.rewards[episode, slot] = _number(reward, "the reward")
+                except MisfitError as error:
+                    raise self._fault(episode, [agent], str(error)) from None
+
     def _see(self, episode: int, agent: Any, observations: Any, info: Mapping[str, Any]) -> None:
         if agent not in observations:
-            raise _MisfitError("the observation is missing")
+            raise MisfitError("the observation is missing")
         try:
             self.show(episode, self._slots[agent], observations[agent], info)
         except ValueError as error:
-            raise _MisfitError(str(error)) from None
+            raise MisfitError(str(error)) from None
 
     def _call_up(self, episode: int, acting: list[Any], observations: Any) -> None:
         """Note who acts next."""
@@ -156,7 +172,7 @@ class Adapter(Domain):
 
     def _slot(self, agent: Any) -> int:
         if agent not in self._slots:
-            raise _MisfitError("it is not one of the env's possible_agents")
+            raise MisfitError("it is not one of the env's possible_agents")
         return self._slots[agent]
 
     def _read_info(self, episode: int, slot: int, info: Mapping[str, Any]) -> None:
@@ -165,14 +181,14 @@ class Adapter(Domain):
             figures.setdefault("success", {})[slot] = _number(info["is_success"] or 0, "is_success")
         for name, value in info.get("metrics", _NO_INFO).items():
             if name in ("return", "length", "episodes", "success"):
-                raise _MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own figures")
+                raise MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own figures")
             figures.setdefault(str(name), {})[slot] = _number(value, f"metrics[{name!r}]")
         for name, value in info.get("skill_rewards", _NO_INFO).items():
             if not self._skills:
                 self.unlisted_skills[name] = None
             elif name not in self._skills:
                 hint = suggest(name, self._skills)
-                raise _MisfitError(
+                raise MisfitError(
                     f"skill {name!r} was not in the first step's skill_rewards; {hint}"
                 )
             else:
@@ -203,22 +219,23 @@ class Adapter(Domain):
                 column = table.setdefault(name, np.full(len(self._figures), np.nan))
                 mean = sum(values.values()) / len(values)
                 column[episode] = mean > 0 if name == "success" else mean
-        if len(self._slots) > 1:
+        if len(self._slots) > 1 and not self.spec.sides:  # with sides, the ledger gives these
             returns = np.where(self.took_part, self._returns, np.nan)
             table |= {f"return/{agent}": returns[:, i] for i, agent in enumerate(self.spec.agents)}
         return table
 
     def state(self) -> Floats:
-        states = np.zeros((len(self.seeds), self.spec.state_size), np.float32)
-        for episode, (row, env) in enumerate(zip(states, self._envs, strict=False)):
+        """One that has terminated keeps its last state: nothing needs more, and envs may fail."""
+        for episode in {*self.live.tolist(), *np.flatnonzero(self.truncated.any(axis=1)).tolist()}:
+            row = self._states[episode]
             try:
-                state = np.ravel(env.state())
+                state = np.ravel(self._envs[episode].state())
                 if state.shape != row.shape or not np.isfinite(state).all():
-                    raise _MisfitError(f"state() should give {len(row)} finite values: {state}")
+                    raise MisfitError(f"state() should give {len(row)} finite values: {state}")
                 row[:] = state
             except (Exception, SystemExit) as error:
                 raise self._fault(episode, self.spec.agents, _described(error)) from None
-        return states
+        return self._states.copy()
 
     @property
     def has_snapshots(self) -> bool:
@@ -229,7 +246,7 @@ class Adapter(Domain):
         for episode in episodes.tolist():
             try:
                 if not isinstance(snapshot := self._envs[episode].snapshot(), bytes):
-                    raise _MisfitError(f"snapshot() gave a {type(snapshot).__name__}, not bytes")
+                    raise MisfitError(f"snapshot() gave a {type(snapshot).__name__}, not bytes")
             except (Exception, SystemExit) as error:
                 raise self._fault(episode, self.spec.agents, _described(error)) from None
             taken.append(snapshot)
@@ -273,12 +290,8 @@ def _key_name(key: int | str) -> str:
     return (chr(key) if isinstance(key, int) else key).lower().replace(" ", "space")
 
 
-class _MisfitError(ValueError):
-    """Something that the env returned breaks the interface; its traceback would not help."""
-
-
 def _described(error: BaseException) -> str:
-    return str(error) if isinstance(error, _MisfitError) else with_traceback(error)
+    return str(error) if isinstance(error, MisfitError) else with_traceback(error)
 
 
 def _number(value: Any, what: str) -> float:
@@ -286,7 +299,7 @@ def _number(value: Any, what: str) -> float:
         number = float(value.item() if isinstance(value, np.ndarray) else value)
     except (TypeError, ValueError):
         shape = f" of shape {value.shape}" if isinstance(value, np.ndarray) else ""
-        raise _MisfitError(f"{what} is a {type(value).__name__}{shape}, not a number") from None
+        raise MisfitError(f"{what} is a {type(value).__name__}{shape}, not a number") from None
     if not math.isfinite(number):
-        raise _MisfitError(f"{what} is {number}")
+        raise MisfitError(f"{what} is {number}")
     return number

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -14,10 +15,14 @@ from pettingzoo.utils.conversions import aec_to_parallel
 
 from mahrl import plugins, registry
 from mahrl.domains.base import DomainSettings
+from mahrl.domains.external.interface import from_reset, from_step, step_limit
+from mahrl.domains.external.switches import with_switches
 from mahrl.domains.parallel_env import DomainEnv
 from mahrl.errors import SettingError, suggest
 
 AGENT = "agent_0"
+
+Factory = Callable[..., Any]
 
 # Families of environments that register with PettingZoo only when their package is imported.
 _FAMILY_PACKAGES = {"mpe": "mpe2"}
@@ -32,8 +37,7 @@ class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
         self.env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
         self.possible_agents = [AGENT]
         self.agents: list[str] = []
-        limited = env.has_wrapper_attr("_max_episode_steps")  # by a TimeLimit
-        self.max_cycles = env.get_wrapper_attr("_max_episode_steps") if limited else None
+        self.max_cycles = step_limit(env)
         for hook in filter(env.has_wrapper_attr, ("snapshot", "get_keys_to_action")):
             setattr(self, hook, env.get_wrapper_attr(hook))
         if env.has_wrapper_attr("restore"):
@@ -50,12 +54,12 @@ class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
         return self.env.action_space
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = from_reset(self.env, seed, options)
         self.agents = [AGENT]
         return {AGENT: observation}, {AGENT: info}
 
     def step(self, actions: dict[str, Any]) -> Any:
-        seen, reward, terminated, truncated, info = self.env.step(actions[AGENT])
+        seen, reward, terminated, truncated, info = from_step(self.env, actions[AGENT])
         if terminated or truncated:
             self.agents = []
         return (
@@ -96,30 +100,40 @@ class StepLimit(BaseParallelWrapper):  # type: ignore[misc]
         return observations, rewards, terminated, truncated, infos
 
 
-def open_env(name: str, keys: dict[str, Any], most_steps: int | None) -> pettingzoo.ParallelEnv:
-    """SettingError names the key at fault. Errors in the env's own code pass through."""
+def open_env(
+    name: str, typed: dict[str, Any], verbatim: dict[str, Any], most_steps: int | None
+) -> pettingzoo.ParallelEnv:
+    """SettingError names the key at fault. Errors in the env's own code pass through.
+
+    Among the `typed` keys, a word such as `no` becomes a bool where the env wants one.
+    """
     family, _, rest = name.partition(":")
-    keys = copy.deepcopy(keys)  # an env may change what it is given
+    keys = copy.deepcopy(typed | verbatim)  # an env may change what it is given
     for key, value in keys.items() if family in registry.FAMILIES else ():
         if _NAME_OR_PATH.search(repr(value).replace("': ", "")):
             plugins.permit(f"what could be a module or a file: {key}")
     if family == "gymnasium":
-        return SingleAgent(_from_gymnasium(rest, keys, most_steps))
-    if family == "pettingzoo":
-        return _as_parallel(_from_pettingzoo(rest, keys))
-    factory = registry.find("domain", name)
-    if isinstance(factory, type) and issubclass(factory, DomainSettings):
-        render_mode = keys.pop("render_mode", None)
-        return DomainEnv(factory(id=name, **keys), render_mode)
-    if not callable(factory):
-        raise SettingError("id", f"{name} is a {type(factory).__name__}, not a function or class")
-    if most_steps and "max_episode_steps" in inspect.signature(factory).parameters:
-        keys["max_episode_steps"] = most_steps
-    _check_keys(factory, keys)
-    return _as_parallel(factory(**keys))
+        factory, make = _from_gymnasium(rest, keys, most_steps)
+    elif family == "pettingzoo":
+        factory = make = _from_pettingzoo(rest)
+    else:
+        factory = make = registry.find("domain", name)
+        if isinstance(factory, type) and issubclass(factory, DomainSettings):
+            render_mode = keys.pop("render_mode", None)
+            return DomainEnv(factory(id=name, **keys), render_mode)
+        if not callable(factory):
+            kind = type(factory).__name__
+            raise SettingError("id", f"{name} is a {kind}, not a function or class")
+        if most_steps and "max_episode_steps" in inspect.signature(factory).parameters:
+            keys["max_episode_steps"] = most_steps
+        _check_keys(factory, keys)
+    return _as_parallel(make(**with_switches(keys, typed.keys() - verbatim.keys(), factory, make)))
 
 
-def _from_gymnasium(name: str, keys: dict[str, Any], most_steps: int | None) -> Any:
+def _from_gymnasium(
+    name: str, keys: dict[str, Any], most_steps: int | None
+) -> tuple[Factory, Factory]:
+    """The env's own factory, and the one that adds its registered keys and wrappers."""
     module, _, name = name.rpartition(":")
     if module:
         plugins.import_module(module)
@@ -132,10 +146,11 @@ def _from_gymnasium(name: str, keys: dict[str, Any], most_steps: int | None) -> 
         creator = gymnasium.envs.registration.load_env_creator(creator)
     _check_keys(creator, known[name].kwargs | keys)
     # Its checker only warns, and of things that the adapter checks too.
-    return gymnasium.make(name, max_episode_steps=most_steps, disable_env_checker=True, **keys)
+    limited = partial(gymnasium.make, name, max_episode_steps=most_steps, disable_env_checker=True)
+    return creator, limited
 
 
-def _from_pettingzoo(name: str, keys: dict[str, Any]) -> Any:
+def _from_pettingzoo(name: str) -> Factory:
     module, _, name = name.rpartition(":")
     if module:
         plugins.import_module(module)
@@ -149,13 +164,13 @@ def _from_pettingzoo(name: str, keys: dict[str, Any]) -> Any:
             spec = pettingzoo.spec(form, name)
         except pettingzoo.env_registry.exceptions.PettingZooRegistryError:
             continue
-        return pettingzoo.make(form, spec, **keys)
+        return partial(pettingzoo.make, form, spec)
     raise SettingError(
         "id", f"PettingZoo has no {name!r}; {suggest(name, pettingzoo.aec_registry)}"
     )
 
 
-def _check_keys(factory: Callable[..., Any] | None, keys: dict[str, Any]) -> None:
+def _check_keys(factory: Factory | None, keys: dict[str, Any]) -> None:
     parameters = inspect.signature(factory).parameters.values() if factory else ()
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     names = [parameter.name for parameter in named]
@@ -181,5 +196,8 @@ def _as_parallel(env: Any) -> pettingzoo.ParallelEnv:
             ) from None
     if not isinstance(env, pettingzoo.ParallelEnv):
         kind = type(env).__name__
-        raise SettingError("id", f"gave a {kind}, not a PettingZoo or Gymnasium environment")
+        reason = f"gave a {kind}, not a PettingZoo or Gymnasium environment"
+        if any(each.__module__.startswith("gym.") for each in type(env).__mro__):
+            reason += ". It is written for the old `gym`; the package shimmy converts those"
+        raise SettingError("id", reason)
     return env

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mahrl.domains.external.adapter import Adapter
+from mahrl.domains.external.interface import step_limit
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, RunError, SettingError, with_traceback
 from mahrl.spaces import Space
@@ -55,11 +56,8 @@ def _read(env: Any, most_steps: int | None) -> Spec:
             variants[stem].append(pair)
         kinds.append(stem + "'" * variants[stem].index(pair))
 
-    declared = getattr(env.unwrapped, "max_cycles", None)
-    limits = [limit for limit in (most_steps, declared) if isinstance(limit, int) and limit > 0]
-    spec = Spec(
-        tuple(map(str, agents)), tuple(kinds), observations, actions, min(limits, default=None)
-    )
+    steps = min(filter(None, (most_steps, step_limit(env))), default=None)
+    spec = Spec(tuple(map(str, agents)), tuple(kinds), observations, actions, steps)
     state = getattr(env, "state_space", None)
     return replace(
         spec, state_size=int(np.prod(state.shape)) if isinstance(state, spaces.Box) else 0

@@ -1,6 +1,7 @@
 """The configs that are well formed but cannot run."""
 
 from mahrl.config.schema import Config
+from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
 from mahrl.machine import memory_limit
 from mahrl.schedule import Schedule
@@ -13,13 +14,16 @@ def check_budget(config: Config) -> None:
     budget = config.budget
     if all(limit is None for limit in budget.model_dump().values()):
         raise SettingError("budget", "set one of frames, seconds, generations and score")
+    if budget.score is not None and len(set(config.spec.sides)) > 1:
+        reason = "opposed sides have no one score; use frames, seconds or generations"
+        raise SettingError("budget.score", reason)
     steps, horizon = config.spec.steps or 1, config.schedule_horizon
-    least = config.plan().most_frames(steps) + config.validation_episodes(steps) * steps
+    least = config.plan().most_frames(steps) + steps  # and one episode to validate on
     if budget.frames is not None and budget.frames < least:
         raise SettingError(
             "budget.frames",
             f"{budget.frames:,} is below one round, which can take {least:,} frames. "
-            "Raise it, or lower validation.episodes or the size of the method's generation",
+            "Raise it, or lower the size of the method's generation",
         )
     if horizon.frames is None and horizon.generations is None:
         for name, section in config.method.walk("method"):
@@ -51,6 +55,11 @@ def memory_needs(config: Config, training: bool) -> dict[str, int]:
 
 def check_memory(config: Config, training: bool) -> None:
     _refuse_too_much(memory_needs(config, training))
+
+
+def check_episode(domain: DomainSettings, episodes: int) -> None:
+    """For a few at once, and the copies that recording makes of one."""
+    _refuse_too_much({"domain": (episodes + 64) * domain.episode_bytes()})
 
 
 def check_trace(config: Config) -> None:

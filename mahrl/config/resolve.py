@@ -29,16 +29,21 @@ def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
         config = Config.model_validate(tree)
         if config.test.domain:
             config._test_world = test_world(config)
-        with deadline(config.worker_timeout):  # a plugin's spec comes from running it
-            _check_fit(config, training)
-        limits.check_memory(config, training)
-        if training:
-            limits.check_budget(config)
+        check(config, training)
     except ValidationError as error:
         raise merged.error(first_problem(error)) from None
     except SettingError as problem:
         raise merged.error(problem) from None
     return config
+
+
+def check(config: Config, training: bool) -> None:
+    """Raises SettingError if the keys do not suit the domain or the machine."""
+    with deadline(config.worker_timeout):  # a plugin's spec comes from running it
+        _check_fit(config, training)
+    limits.check_memory(config, training)
+    if training:
+        limits.check_budget(config)
 
 
 def _check_fit(config: Config, training: bool) -> None:
@@ -56,6 +61,8 @@ def _check_fit(config: Config, training: bool) -> None:
                 section.check_fit(own)
     if training:
         method.check_domain(config.worlds["train"])
+        if config.play == "sampled" and not method.policy(spec).is_stochastic:
+            raise SettingError("play", f"{method.id} learns no distribution to sample from")
     with _under("test"):
         misfit = method.misfit(config.worlds["test"].spec(), spec)
     if misfit:

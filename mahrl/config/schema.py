@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import SerializeAsAny
 
 from mahrl.domains.base import DomainSettings
+from mahrl.domains.findings import Findings
 from mahrl.jobs import World
 from mahrl.methods.base import Method
 from mahrl.plans import Plan
@@ -79,6 +80,11 @@ class Config(Settings):
     horizon: Horizon = section(
         Horizon, "What schedules run over, if not the budget. `resume` sets it to the first budget."
     )
+    play: Literal["auto", "greedy", "sampled"] = key(
+        "auto",
+        "How a trained stochastic policy acts: `greedy` takes its likeliest action, `sampled` "
+        "draws one, and `auto` keeps the way that validates better.",
+    )
     validation: Validation = section(Validation, "How the kept team is chosen.")
     test: Test = section(Test, "Held-out scores, which never influence the run.")
     checkpoint: Checkpoint = section(
@@ -87,6 +93,7 @@ class Config(Settings):
     init_from: str | None = key(None, "Another run's folder: start from what that run learned.")
 
     _test_world: DomainSettings | None = None  # `resolve` sets it
+    _findings: Findings | None = None
 
     @cached_property
     def worlds(self) -> dict[World, DomainSettings]:
@@ -96,6 +103,19 @@ class Config(Settings):
             "train": train,
             "test": self.method.world(self._test_world) if self._test_world else train,
         }
+
+    def given(self, findings: Findings) -> "Config":
+        """With the same keys, and worlds that heed what a survey found."""
+        copy = self.model_copy()
+        vars(copy).pop("spec", None)
+        vars(copy)["worlds"] = {name: each.given(findings) for name, each in self.worlds.items()}
+        copy._findings = findings
+        return copy
+
+    @property
+    def findings(self) -> Findings | None:
+        """None unless the domain has been surveyed."""
+        return self._findings
 
     @cached_property
     def spec(self) -> Spec:
@@ -108,10 +128,3 @@ class Config(Settings):
     def schedule_horizon(self) -> Horizon:
         given = self.horizon if self.horizon.frames or self.horizon.generations else self.budget
         return Horizon(frames=given.frames, generations=given.generations)
-
-    def validation_episodes(self, episode_steps: int) -> int:
-        """How many a first validation can afford. If that is not all, it is also the only one."""
-        frames, episodes = self.budget.frames, self.validation.episodes
-        if frames is None or self.validation.every:
-            return episodes
-        return min(max(frames // ((TRAINING_PER_VALIDATION + 1) * episode_steps), 1), episodes)

@@ -6,14 +6,17 @@ from mahrl.arrays import Doubles, Ints
 from mahrl.compiled import kernel
 from mahrl.domains.base import Domain
 from mahrl.errors import RunError
+from mahrl.groups import Groups
 from mahrl.jobs import Result, Table, join_sparse
 
 
 class Ledger:
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
+        self._sides = Groups.of_sides(domain.spec) if len(set(domain.spec.sides)) > 1 else None
         self.totals = np.zeros((2, *domain.rewards.shape))  # plain, then discounted
         self._closed: list[tuple[Ints, Doubles, Ints, Table]] = []
+        self._by_side: list[Doubles] = []
 
     def add(self, weight: float) -> None:
         """Count the latest step's rewards, at `weight` in the discounted total."""
@@ -27,6 +30,12 @@ class Ledger:
             raise RunError(f"non-finite fitness: {name}'s return is {value}")
         means = totals.sum(axis=2) / domain.took_part[episodes].sum(axis=1)
         metrics = {name: column[episodes] for name, column in domain.metrics().items()}
+        if sides := self._sides:
+            took_part, seats = domain.took_part[episodes], np.eye(len(sides))[sides.of_agent]
+            self._by_side.append(totals @ seats / (took_part @ seats).clip(min=1))
+            names = [f"return/{name}" for name in (*domain.spec.agents, *sides.names)]
+            columns = [*np.where(took_part, totals[0], np.nan).T, *self._by_side[-1][0].T]
+            metrics |= zip(names, columns, strict=True)
         self._closed.append((episodes, means, domain.times[episodes], metrics))
         self.totals[:, episodes] = 0
 
@@ -39,9 +48,9 @@ class Ledger:
         returns, discounted = np.concatenate(means, axis=1)[:, order]
         metrics = join_sparse(list(zip(tables, map(len, places), strict=True)))
         metrics = {name: column[order] for name, column in metrics.items()}
-        return Result(
-            returns, discounted, np.concatenate(lengths)[order], frames, metrics, transitions, carry
-        )
+        by_side = np.concatenate(self._by_side, axis=1)[:, order] if self._sides else None
+        scored = returns, discounted, np.concatenate(lengths)[order]
+        return Result(*scored, frames, metrics, transitions, carry, by_side=by_side)
 
 
 @kernel

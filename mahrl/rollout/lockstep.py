@@ -9,6 +9,7 @@ from mahrl.arrays import Array
 from mahrl.domains.base import Domain
 from mahrl.jobs import Job, Result, Segment, Table
 from mahrl.policies.base import Policy
+from mahrl.rollout.late_rewards import credit_late_rewards
 from mahrl.rollout.ledger import Ledger
 from mahrl.rollout.tape import Tape
 from mahrl.seeds import later_seeds
@@ -38,7 +39,7 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     sources |= {"seeds": domain.seeds} if job.with_snapshots else {}
     tape = Tape(sources, recorded) if recorded.any() else None
 
-    frames, step, last_step = 0, 0, job.steps
+    frames, step, last_step = 0, 0, job.steps or job.most_steps
     while len(live := domain.live) and step != last_step:
         actions = policy.act(domain, live)
         if tape:
@@ -49,6 +50,8 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         if states:
             states["states"][:] = domain.state()
         domain.step(actions)
+        if step + 1 == job.most_steps:  # a domain with a limit of its own need not know this one
+            domain.truncated[domain.live] |= domain.active[domain.live]
         if states:
             states["next_states"][:] = domain.state()
         ledger.add(job.gamma**step)
@@ -70,7 +73,12 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         if segment
         else {}
     )
-    result = ledger.result(frames, tape.columns() if tape else {}, carry)
+    transitions = tape.columns() if tape else {}
+    if transitions and domain.agents_may_leave:
+        times = domain.times if segment else None
+        held = credit_late_rewards(transitions, segment.carry if segment and carried else {}, times)
+        carry |= held if segment else {}
+    result = ledger.result(frames, transitions, carry)
     if job.copies is not None:
         result = replace(result, counterfactuals=domain.counterfactuals(job.copies))
     return result.stamped(len(everyone))
@@ -106,7 +114,7 @@ def _begin(job: Job, domain: Domain) -> bool:
             return True
         log.warning(
             "the domain did not repeat itself from its seeds, so episodes in flight start again "
-            "and the run is not reproducible; `mahrl check` tests for this"
+            "and the run is not reproducible"
         )
     domain.prepare(recorded, job.most_steps)
     if job.copies is not None:

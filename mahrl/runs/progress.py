@@ -9,6 +9,8 @@ from pathlib import Path
 from rich import progress
 from rich.console import Console
 
+from mahrl.scores import figure
+
 LINE_SECONDS = 5.0
 
 log = logging.getLogger("mahrl")
@@ -64,7 +66,7 @@ class Reporter:
         line_is_due = time.monotonic() - self._last_line >= LINE_SECONDS
         if self._bar.disable and not line_is_due:
             return
-        scored = "-" if score is None else f"{score:.3f}"
+        scored = "-" if score is None else figure(score)
         text = f"{frames:,} frames  score {scored}  {rate:,.0f} frames/s"
         self._bar.update(self._task, description=text, completed=done, total=done and 1)
         if line_is_due:

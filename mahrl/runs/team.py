@@ -38,9 +38,22 @@ class Team:
     def __repr__(self) -> str:
         return f"Team({self.method.id}, agents={list(self.spec.agents)}, frames={self.frames})"
 
-    def reset(self) -> None:
-        """Call at the start of each episode."""
-        spec, seeds = self.spec, np.array([self._episodes], np.uint64)
+    @property
+    def play(self) -> str | dict[str, str]:
+        """ "greedy" or "sampled"; with opposed sides that differ, one of those for each side."""
+        flags = self.parameters.get("sampled", np.zeros(len(self.spec.agents))).ravel()
+        ways = ["sampled" if flag else "greedy" for flag in flags]
+        return dict(zip(self.spec.sides, ways, strict=True)) if len(set(ways)) > 1 else ways[0]
+
+    def reset(self, seed: int | None = None) -> None:
+        """Call at the start of each episode.
+
+        A team that samples draws as it did in the run's episode of that `seed`. Without one, each
+        episode draws differently, and in the same way in every program.
+        """
+        if seed is not None and not 0 <= seed < 2**64:
+            raise InputError(f"seed: should be a whole number from 0 to 2**64 - 1, not {seed}")
+        spec, seeds = self.spec, np.array([self._episodes if seed is None else seed], np.uint64)
         if not self._episodes:
             self._policy = self.method.policy(spec)
         self._policy.start(Job.greedy(self.parameters, seeds))
@@ -51,7 +64,7 @@ class Team:
     def act(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
     ) -> dict[Any, Any]:
-        """The greedy action of each agent in `observations`. Masks may come in `infos`."""
+        """The action of each agent in `observations`. Masks may come in `infos`."""
         if not isinstance(observations, Mapping):
             raise InputError(f"act takes a dict, such as {{{self.spec.agents[0]!r}: observation}}")
         if not self._episodes:
@@ -63,8 +76,14 @@ class Team:
                 raise InputError(f"unknown agent {agent!r}; {suggest(agent, self._slots)}")
             slot = slots[agent] = self._slots[str(agent)]
             scene.active[0, slot] = True
+            info = (infos or {}).get(agent) or {}
+            if spec.has_masks_in_infos and infos is None:
+                raise InputError(
+                    "the team trained with the action masks in the env's infos; "
+                    "pass them too: team.act(observations, infos)"
+                )
             try:
-                scene.show(0, slot, observation, (infos or {}).get(agent) or {})
+                scene.show(0, slot, observation, info)
             except ValueError as error:
                 raise InputError(f"{agent}: {error}") from None
         if not math.isfinite(scene.observations.sum(dtype=np.float64)):

@@ -38,11 +38,12 @@ class Trainer:
         self._run, self._loop, self._reporter = run, loop, reporter
         self._config = loop.config
         self._test_due, self._started = 0, time.monotonic()
-        self._tested: tuple[tuple[int, int], Result, Metrics] | None = None
+        self._tested: tuple[int, dict[str, Result]] | None = None  # with the team's `kept_at`
+        self._closing: int | None = None  # the budget of frames, once that has changed a round
         self._columns = loop.config.method.policy(loop.config.spec).columns()
         if checkpoint:
             loop.load(checkpoint["loop"])
-            self._test_due = checkpoint["test_due"]
+            self._test_due, self._closing = checkpoint["test_due"], checkpoint["closing"]
             self._started -= checkpoint["seconds"]
         for frames in run.team_frames():
             if frames >= loop.counters.frames:
@@ -73,37 +74,42 @@ class Trainer:
         loop, counters, often = self._loop, self._loop.counters, self._config.checkpoint
         gauges = Gauges(loop.executor, counters.frames)
         while not (stop.is_set() or self._is_spent()):
+            if not (self._closing or loop.is_unhindered()):
+                self._checkpoint()  # where a run with a larger budget parts from this one
+                self._closing = self._config.budget.frames
             if counters.frames >= self._test_due:
-                self._test(self._config.test.interval_episodes)
+                self._test()
             self._log.commit()
             self._generation(gauges)
-            self._reporter.advance(self._done(), counters.frames, counters.kept_score, gauges.rate)
+            self._reporter.advance(self._done(), counters.frames, self._score, gauges.rate)
             counted = often.generations and counters.generations % often.generations == 0
             if counted or time.monotonic() - self._checkpointed >= often.seconds:
                 self._checkpoint()
 
     def _finish(self) -> None:
         """What follows the last checkpoint, so that a longer resume matches an unbroken run."""
-        loop, counters = self._loop, self._loop.counters
-        if counters.validated_at < counters.generations:
-            self._record(loop.validate())
-        test = self._test(self._config.test.episodes)
+        self._record(self._loop.conclude())
+        test = self._test(final=True)
         self._write_teams()
         self._log.commit()
         summary = self._summarise("finished") | {"test": test}
         files.write_json(self._run.summary_file, summary)
         self._reporter.end_bar(finished=True)
         spent = f"{summary['frames']:,} frames in {summary['seconds']:.1f} s"
-        self._reporter.say(f"Finished {spent}: {scores.describe(test)}")
+        described = scores.describe(test, summary.get("sides", ()))
+        self._reporter.say(f"Finished {spent}: {described}")
+        if summary["play"] != "greedy":
+            self._reporter.say(f"The kept team's play: {scores.describe_play(summary['play'])}")
 
     def _is_spent(self) -> bool:
-        budget, counters = self._config.budget, self._loop.counters
-        if budget.frames and counters.frames + self._loop.round_frames() > budget.frames:
+        score, wanted = self._score, self._config.budget.score
+        if score is not None and wanted is not None and score >= wanted:
             return True
-        score = counters.kept_score
-        if score is not None and budget.score is not None and score >= budget.score:
-            return True
-        return (self._done() or 0) >= 1
+        return (self._done() or 0) >= 1 or not self._loop.has_room()
+
+    @property
+    def _score(self) -> float | None:
+        return self._loop.validation.scores.get("return")
 
     def _done(self) -> float | None:
         """The largest share spent of the budgets that have one."""
@@ -112,34 +118,31 @@ class Trainer:
         limits = (budget.frames, budget.generations, budget.seconds)
         return max((a / b for a, b in zip(spent, limits, strict=True) if b), default=None)
 
-    def _test(self, episodes: int) -> dict[str, Any]:
+    def _test(self, final: bool = False) -> dict[str, Any]:
         """Score the kept team on held-out episodes, and store it under the present frame."""
         config, loop, frames = self._config, self._loop, self._loop.counters.frames
-        start = time.perf_counter()
-        subject = (loop.counters.kept_at, episodes)
-        is_new = not self._tested or self._tested[0] != subject
-        if is_new or not self._tested:  # the same team would score the same
-            seeds = episode_seeds(config.seed, "test", 0, episodes)
-            whole, *alone = (
-                loop.play(Job.greedy(loop.kept | paths, seeds, "test"))
-                for paths in ({}, *self._columns.values())
-            )
-            self._tested = (
-                subject,
-                whole,
-                scores.by_column(dict(zip(self._columns, alone, strict=True))),
-            )
-        _, result, columns = self._tested
-        self._team(loop.kept, loop.counters.kept_at).write(self._run.team_file(frames))
+        start, usual = time.perf_counter(), config.test.interval_episodes
+        is_new = not self._tested or self._tested[0] != loop.validation.kept_at
+        if is_new or final or not self._tested:  # the same team would score the same
+            seeds = episode_seeds(config.seed, "test", 0, max(usual, final * config.test.episodes))
+            teams = {"": loop.kept} | {k: loop.kept | paths for k, paths in self._columns.items()}
+            results = {k: loop.play(Job.greedy(team, seeds, "test")) for k, team in teams.items()}
+            self._tested = loop.validation.kept_at, results
+        self._kept().write(self._run.team_file(frames))
         self._log.add_summary(frames, dashboard.at_a_test(loop, is_new))
         if config.test.render:
             self._render(config.test.render)
-        seconds = {"seconds/test": time.perf_counter() - start}
-        self._record(scores.tagged("test", scores.means(result) | columns) | seconds)
+        # A curve stays on one set of episodes, or it would seem to jump at its end.
+        curves = {"test": usual} | ({"final_test": config.test.episodes} if final else {})
+        for curve, episodes in curves.items():
+            alone = {name: each.first(episodes) for name, each in self._tested[1].items()}
+            whole, columns = alone.pop(""), scores.by_column(alone)
+            self._record(scores.tagged(curve, scores.means(whole) | columns))
+        self._record({"seconds/test": time.perf_counter() - start})
 
         every = config.test.every or (config.budget.frames or 0) // TESTS_IN_BUDGET
         self._test_due = (frames // every + 1) * every if every else frames + frames // 4 + 1
-        return scores.report(result) | columns
+        return scores.report(whole) | columns
 
     def _render(self, suffix: str) -> None:
         from mahrl.pictures.render import draw
@@ -153,10 +156,10 @@ class Trainer:
     def _generation(self, gauges: Gauges) -> None:
         """Once the logs are thinned, each stride keeps its last generation and first validation."""
         loop, counters = self._loop, self._loop.counters
-        validated_at = counters.validated_at
+        validated_at = loop.validation.generation
         metrics = loop.generation() | gauges.read(counters.frames)
         every = stride(counters.generations)
-        is_first_validation = counters.validated_at // every > validated_at // every
+        is_first_validation = loop.validation.generation // every > validated_at // every
         if is_first_validation or counters.generations % every == 0:
             self._record(metrics)
         if counters.generations == 1:
@@ -174,6 +177,7 @@ class Trainer:
                 "log": self._log.state(),
                 "seconds": self._seconds(),
                 "test_due": self._test_due,
+                "closing": self._closing,
             }
         )
         self._write_teams()
@@ -184,21 +188,30 @@ class Trainer:
 
     def _write_teams(self) -> None:
         loop = self._loop
-        self._team(loop.kept, loop.counters.kept_at).write(self._run.kept_team_file)
-        self._team(loop.champion(), loop.counters.frames).write(self._run.last_team_file)
+        self._kept().write(self._run.kept_team_file)
+        last = loop.validation.at_its_best(loop.champion())
+        self._team(last, loop.counters.frames).write(self._run.last_team_file)
+
+    def _kept(self) -> Team:
+        return self._team(self._loop.kept, self._loop.validation.kept_at)
 
     def _team(self, parameters: Parameters, frames: int) -> Team:
         return Team(self._config.method, self._config.spec, parameters, frames)
 
     def _summarise(self, status: str) -> dict[str, Any]:
-        counters = self._loop.counters
+        counters, validation, spec = self._loop.counters, self._loop.validation, self._config.spec
+        sides: dict[str, list[str]] = {}
+        for side, agent in zip(spec.sides, spec.agents, strict=False):
+            sides.setdefault(side, []).append(agent)
         return {
             "status": status,
             "frames": counters.frames,
             "generations": counters.generations,
             "seconds": round(self._seconds(), 3),
             "digest": self._loop.digest(),
-            "validation": {"return": counters.kept_score, "frames": counters.kept_at},
+            **({"sides": sides} if len(sides) > 1 else {}),
+            "play": self._kept().play,
+            "validation": {"return": None, **validation.scores, "frames": validation.kept_at},
             "test": None,
         }
 
