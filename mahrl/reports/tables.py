@@ -114,6 +114,9 @@ def solving(conditions: list[Condition], measure: str, threshold: float) -> Tabl
         "the opposite. Its frames are those from which its curve stays there. The median is over "
         "all finished seeds, with the others counted as slowest."
     )
+    tests = (run.summary["test"] for condition in conditions for run in condition.runs)
+    if measure == "return" and any(test.get("return_deviation") is None for test in tests):
+        note += f" A run that recorded no deviation of its returns is at best {UNDECIDED}."
     header = ["solved", UNDECIDED, "median frames"]
     return _table("frames_to_solve", "Frames to solve", note, header, rows)
 
