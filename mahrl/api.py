@@ -8,16 +8,23 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from mahrl import files, plugins, scores
 from mahrl.config import limits, yaml_text
 from mahrl.config.resolve import resolve, resolve_domain
-from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
+from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
 from mahrl.demos.store import Demonstrations
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
 from mahrl.files import Location
 from mahrl.runs import code
-from mahrl.runs.changes import as_begun, refuse_changes
-from mahrl.runs.folder import Run
+from mahrl.runs.changes import (
+    RESUME_KEYS,
+    as_begun,
+    refuse_changes,
+    refuse_spent_budget,
+    schedule_remarks,
+)
+from mahrl.runs.folder import Run, refuse_inside_results
 from mahrl.runs.team import Team, trained_as
+from mahrl.torch_state import default_torch_state
 from mahrl.trials.trial import Trial
 
 if TYPE_CHECKING:
@@ -35,6 +42,7 @@ class Changes(TypedDict, total=False):
     accept_changes: bool
 
 
+@plugins.one_version()
 def train(
     config: Source,
     overrides: Iterable[str] = (),
@@ -48,6 +56,15 @@ def train(
     Ctrl-C and SIGTERM write a checkpoint, then raise `Interrupted`, a KeyboardInterrupt.
     `trust` allows the code that the `config.yaml` of someone else's run names.
     """
+    if out is not None:
+        refuse_inside_results(out)
+    return start_run(config, overrides, out, trust=trust, quiet=quiet)
+
+
+def start_run(
+    config: Source, overrides: Iterable[str], out: Location | None, *, trust: bool, quiet: bool
+) -> Run:
+    """`train`, in a folder that may be a study's cell."""
     given = override_layer(overrides)
     if not isinstance(config, Mapping) and Path(config).name == "config.yaml":
         _vet(Run(Path(config).parent), given, trust)
@@ -74,9 +91,10 @@ def train(
 
 def _vet(earlier: Run, given: Layer, trust: bool) -> None:
     """Before a config that may be a run's is run again."""
-    code.find_homes(earlier)
-    if earlier.summary_file.exists() or earlier.checkpoint_file.exists():
-        with code.guard(earlier, trust):
+    has_run = earlier.summary_file.exists() or earlier.checkpoint_file.exists()
+    with code.guard(earlier, trust or not has_run):
+        code.use_copies(earlier)
+        if has_run:
             _permit_cluster(resolve(read_layers(earlier.config_file), training=False), given)
 
 
@@ -86,6 +104,7 @@ def _permit_cluster(config: Config, given: Layer) -> None:
         plugins.permit(f"a Ray cluster, {config.ray_address} (or set ray_address yourself)")
 
 
+@plugins.one_version()
 def resume(
     folder: Location,
     overrides: Iterable[str] = (),
@@ -96,7 +115,8 @@ def resume(
 ) -> Run:
     """Continue a run from its checkpoint, to the result that it would have had unbroken.
 
-    `trust` allows the code that someone else's run names; `accept_changes`, an edited plugin file.
+    Schedules stretch to a new budget. `trust` allows the code that someone else's run names;
+    `accept_changes` goes on with the user's code as it is now, though it has been edited.
     """
     run, given = Run.existing(folder), override_layer(overrides)
     if not trust and (link := next(filter(Path.is_symlink, run.path.rglob("*")), None)):
@@ -111,12 +131,11 @@ def resume(
                 if checkpoint
                 else stored
             )
-            horizon = begun.schedule_horizon
-            pinned = Layer.of("resume", {"horizon": horizon.as_tree()})
-            config = resolve([*layers, pinned, given])
+            config = resolve([*layers, given])
             _permit_cluster(config, given)
-        begun = begun.model_copy(update={"horizon": horizon})
-        refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
+        refuse_changes(begun, config, RESUME_KEYS, "when a run resumes")
+        if checkpoint:
+            refuse_spent_budget(begun, config, checkpoint["loop"]["counters"])
         if run.kept_team_file.exists() and (reason := config.spec.mismatch(trained_as(run)[1])):
             raise InputError(f"domain: the run cannot go on in the world as it is now: {reason}")
         from mahrl.runs import launch
@@ -125,10 +144,19 @@ def resume(
         with launch.prepared(config) as loop:
             if checkpoint is None:
                 inherit(loop)
-            launch.conduct(run, loop, checkpoint, code.is_mine(run), quiet)
+            launch.conduct(
+                run,
+                loop,
+                checkpoint,
+                code.is_mine(run),
+                quiet,
+                accept_changes=accept_changes,
+                remarks=schedule_remarks(begun, config),
+            )
     return run
 
 
+@plugins.one_version()
 def evaluate(
     folder: Location,
     overrides: Iterable[str] = (),
@@ -155,6 +183,7 @@ def evaluate(
     return scores.report(result) | scores.by_column(trial.columns())
 
 
+@plugins.one_version()
 def render(
     folder: Location,
     overrides: Iterable[str] = (),
@@ -190,9 +219,12 @@ def render(
     if not plays.all() or team.spec.agents != spec.agents:
         raise InputError("Grad-CAM needs the run's own agents, all played by its own team")
     shown = demos is not None and Demonstrations(demos).read_for(episode, world.title, spec)
-    return draw_saliency(team, shown.frames if shown else trial.play(job).transitions, file)
+    steps = shown.frames if shown else trial.play(job).transitions
+    with default_torch_state():
+        return draw_saliency(team, steps, file)
 
 
+@plugins.one_version()
 def export(
     folder: Location, out: Location, *, at: int | str | None = None, trust: bool = False
 ) -> None:
@@ -236,6 +268,7 @@ def load(folder: Location, at: int | str | None = None, *, trust: bool = False) 
     return Team.read(Run.existing(folder), at, trust=trust)
 
 
+@plugins.one_version()
 def make(domain: str, /, **keys: Any) -> "ParallelEnv":
     """A domain as a PettingZoo `ParallelEnv`. `keys` are those of a config's `domain` section."""
     drawing = {"render_mode": keys.pop("render_mode")} if "render_mode" in keys else {}

@@ -43,7 +43,7 @@ Teammates = Annotated[
     typer.Option(metavar="NAME=DIR", help="Have another run's team play an agent or a type."),
 ]
 AcceptChanges = Annotated[
-    bool, typer.Option("--accept-changes", help="Go on although a plugin file has changed.")
+    bool, typer.Option("--accept-changes", help="Use your code as it is now, though edited.")
 ]
 
 
@@ -225,7 +225,7 @@ def ablate(
         bool, typer.Option("--dry-run", "--status", help="Only check the cells and list them.")
     ] = False,
     redo_changed: Annotated[
-        bool, typer.Option("--redo-changed", help="Set aside cells whose config has changed.")
+        bool, typer.Option("--redo-changed", help="Set aside changed cells, and run them anew.")
     ] = False,
     trust: Trust = False,
     accept_changes: AcceptChanges = False,

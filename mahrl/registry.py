@@ -110,10 +110,23 @@ def find(kind: str, name: str) -> Any:
     try:
         if ":" in name:
             return plugins.load(name)
+        point = installed(kind)[name]
+        plugins.import_module(point.module)
         with plugins.importing(name):
-            return installed(kind)[name].load()
+            return point.load()
     except InputError as error:
         raise SettingError("id", str(error)) from None
+
+
+def place_of(name: str) -> str | None:
+    """The file or module that an id has mahrl import, if it is not one of mahrl's own."""
+    family, _, rest = name.partition(":")
+    if rest:
+        return (rest if family in FAMILIES else name).rpartition(":")[0] or None
+    if any(name in names for names in CATALOGUE.values()):
+        return None
+    points = (installed(kind).get(name) for kind in CATALOGUE)
+    return next((point.module for point in points if point), None)
 
 
 def settings_class(kind: str, name: Any) -> type[Part]:

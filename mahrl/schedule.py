@@ -19,7 +19,7 @@ class Schedule(Settings):
     )
     temperature: Positive = key(1.0, "T.")
     floor: Amount = key(0.0, "The value never falls below this.")
-    frames: Count | None = key(None, "The horizon; null is the budget that the run began with.")
+    frames: Count | None = key(None, "The horizon; null is `horizon`, or else the budget.")
     per: Literal["generation", "episode"] = key("generation", "What counts as a round.")
 
     @property

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import mahrl
 
 RAY = ["executor=ray", "ray_address=127.0.0.1:6399", "workers=2"]
 SEGMENTS = {
-    "domain": {"id": f"{ROOT}/tests/toys.py:Crowd"},
+    "domain": {"id": "mine.py:Crowd"},
     "method": {"id": "a2c", "envs": 4, "hidden": [8]},
     "budget": {"generations": 150},
     "checkpoint": {"generations": 5},
@@ -46,6 +47,7 @@ def stop(process):
 
 def stop_midway(process):
     wait_for(Path("cut/checkpoint.previous.safetensors").exists)
+    Path("beside.py").unlink()  # the actor that takes over must not need it
     stop(process)
 
 
@@ -68,8 +70,11 @@ if __name__ == "__main__":
         assert outcome(mahrl.Run("s/runs/base/seed_1")) == plain
         assert outcome(mahrl.train(SMALL, RAY, quiet=True)) == plain
 
+        Path("mine.py").write_text("from beside import Crowd")
+        shutil.copy(ROOT / "tests/toys.py", "beside.py")
+        whole = mahrl.train(SEGMENTS, ["workers=0"], quiet=True)
         threading.Thread(target=stop_midway, args=[second]).start()
         cut = mahrl.train(SEGMENTS, RAY, "cut", quiet=True)
         assert "a Ray actor failed" in cut.log_file.read_text()
-        assert outcome(cut) == outcome(mahrl.train(SEGMENTS, ["workers=0"], quiet=True))
+        assert outcome(cut) == outcome(whole)
     print("the same")

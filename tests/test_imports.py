@@ -26,8 +26,10 @@ ROWS = [
     "optimizer plans squads problems scores scene groups",
     "context schedule",
     "schema registry plugins",
+    "import_hook",
+    "own_code",
     "files jobs spec spaces seeds sketch noise",
-    "threads compiled machine deadline trail errors arrays",
+    "threads torch_state compiled machine deadline trail errors arrays",
 ]
 RANK = {name: rank for rank, row in enumerate(ROWS) for name in row.split()}
 

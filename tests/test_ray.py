@@ -4,9 +4,10 @@ import shutil
 import socket
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import pytest
-from support import ROOT, configure, train_small
+from support import ROOT, configure, train_small, write_small
 
 import mahrl
 
@@ -46,3 +47,22 @@ def test_no_cluster_is_started_or_waited_for(monkeypatch):
     with pytest.raises(mahrl.InputError, match="workers: 0 runs in this process"):
         train_small("executor=ray")
     assert configure("rover_2uav", "executor=RAY").executor == "ray"
+
+
+def test_a_cell_on_cuda_asks_for_a_gpu_and_never_waits_for_what_the_cluster_lacks(monkeypatch):
+    ray = MagicMock(wait=lambda answers, timeout: (answers, []))
+    task = ray.remote.return_value
+    task.options.return_value.remote.side_effect = lambda *_: object()
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    study = {"base": write_small(), "seeds": 1, "grid": {"device": ["cpu", "cuda"]}}
+
+    def ablate(resources, *overrides):
+        ray.nodes.return_value = [{"Alive": True, "Resources": resources}]
+        mahrl.ablate(study, "s", ["executor=ray", *overrides], quiet=True)
+
+    with pytest.raises(mahrl.InputError, match="no node of the Ray cluster has a GPU"):
+        ablate({"CPU": 2})
+    with pytest.raises(mahrl.InputError, match="a cell needs 3 CPUs"):
+        ablate({"CPU": 2, "GPU": 1}, "workers=3")
+    ablate({"CPU": 2, "GPU": 1})
+    assert [call.kwargs["num_gpus"] for call in task.options.call_args_list] == [0, 1]

@@ -258,3 +258,37 @@ def test_cuda_without_a_card_is_refused():
     with pytest.raises(mahrl.InputError, match="no CUDA device"):
         train_small("device=cuda")
     assert not Path("runs").exists()
+
+
+SCHEDULED = {
+    "workers": 0,
+    "domain": {"id": "toys:Pair"},
+    "method": {"id": "dqn", "warmup": 0, "steps": 10, "epsilon": {"frames": None, "floor": 0}},
+    "budget": {"generations": 2},
+}
+
+
+@pytest.mark.parametrize(
+    ("at_first", "later", "epsilons", "remark"),
+    [
+        ([], [], [0.5, 0, 0.25, 0], "Schedules now run over 4 generations, not 2 generations"),
+        (["horizon.generations=2"], [], [0.5, 0, 0, 0], "Schedules still end at 2 generations"),
+        (["horizon.generations=2"], ["horizon.generations=8"], [0.5, 0, 0.625, 0.5], "over 8"),
+    ],
+)
+def test_schedules_stretch_to_a_new_budget(at_first, later, epsilons, remark, capsys):
+    run = mahrl.train(SCHEDULED, at_first, quiet=True)
+    with pytest.raises(mahrl.InputError, match="needs `frames`, or a budget"):
+        mahrl.resume(run.path, ["budget={generations: null, seconds: 9}", "horizon.generations=~"])
+    mahrl.resume(run.path, ["budget.generations=4", *later])
+    seen = [row["exploration/epsilon"] for row in run.metrics if "exploration/epsilon" in row]
+    assert seen == epsilons
+    assert remark in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("budget", ["generations=7", "frames=20000"])
+def test_a_budget_below_what_is_spent_is_refused(small_run, budget):
+    shutil.copytree(small_run.path, "copy")
+    with pytest.raises(mahrl.InputError, match=r"is below the [\d,]+ that the run has spent"):
+        mahrl.resume("copy", [f"budget.{budget}"])
+    assert Path("copy/config.yaml").read_text() == small_run.config_file.read_text()

@@ -195,3 +195,52 @@ def test_a_slurm_allocation_limits_the_cores(monkeypatch):
 def test_an_override_may_not_belie_the_grids_labels():
     with pytest.raises(mahrl.InputError, match=r"override domain\.radius: the grid sets it"):
         read_design({"base": "rover_2uav", "grid": {"domain.radius": [1, 2]}}, ["domain.radius=3"])
+
+
+RATES = {"slow": {"method.rate": 1e-4}, "fast": {"method": {"Rate": {"start": 1e-2}}}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "override", "message"),
+    [
+        ({"variants": RATES}, "method.rate=5e-4", "method.rate: the variant slow sets it"),
+        ({"variants": RATES}, "Method={RATE: 5e-4}", "the variant slow sets it"),
+        ({"variants": RATES}, "method.rate.start=5e-4", "the variant slow sets method.rate"),
+        ({"grid": {"method.rate": [1, 2]}}, "method={rate: 3}", "the grid sets it"),
+        (
+            {"variants": {"a": {}, "b": {"method.clip": 0.1}}},
+            "method.id=dqn",
+            "override method.id: makes 'a' and 'b' one config",
+        ),
+        ({"variants": RATES, "grid": {"method.rate": [1]}}, "workers=0", "grid method.rate: makes"),
+    ],
+)
+def test_nothing_may_erase_what_tells_conditions_apart(keys, override, message):
+    with pytest.raises(mahrl.InputError, match=message):
+        read_design({"base": "cartpole_ppo"} | keys, [override])
+
+
+def test_an_override_beside_the_variants_keys_reaches_every_cell():
+    design = read_design({"base": "cartpole_ppo", "variants": RATES}, ["method.clip=0.1"])
+    assert {config.method.clip for _, config in design.cells} == {0.1}
+
+
+def test_a_cell_extended_by_hand_is_left_out_and_no_run_spoils_a_studys_folder(small_run):
+    design = {"base": "small.yaml", "set": {"method.id": "random"}, "seeds": 2}
+    study = mahrl.ablate(design, "s", jobs=1, quiet=True)
+    before = study.results
+    mahrl.resume("s/runs/base/seed_2", ["budget.generations=9"], quiet=True)
+    assert [(row["status"], row["return"]) for row in study.results] == [
+        *(("finished", before[0]["return"]), ("changed", None))
+    ]
+    with pytest.raises(mahrl.InputError, match=r"seed_2 was run with another budget\.generations"):
+        mahrl.ablate(design, "s")
+    mahrl.ablate(design, "s", redo_changed=True, quiet=True)
+    assert study.results[1]["return"] == before[1]["return"]
+
+    for out in ("s", "s/runs/base", "s/runs/base/seed_1/more", small_run.teams_folder / "more"):
+        with pytest.raises(mahrl.InputError, match="choose another folder"):
+            train_small(out=out)
+    for out in (small_run.path, small_run.renders_folder, "s/runs/base"):
+        with pytest.raises(mahrl.InputError, match="choose another folder"):
+            mahrl.ablate(design, out)

@@ -18,7 +18,7 @@ from mahrl.spec import Spec
 class Player:
     """It travels to workers as settings, and builds its worlds where it lands.
 
-    `files` are the plugin files that the rest names.
+    `code` is the user's code that the rest names.
     """
 
     def __init__(
@@ -26,9 +26,9 @@ class Player:
         make_policy: Callable[[Spec], Policy],
         spec: Spec,
         worlds: dict[World, DomainSettings],
-        files: dict[str, bytes],
+        code: plugins.Code,
     ) -> None:
-        self._recipe, self._files = (make_policy, spec, worlds), files
+        self._recipe, self._code = (make_policy, spec, worlds), code
         self._built: dict[World | int, tuple[Policy, Domain]] = {}
 
     def __call__(self, job: Job) -> Result:
@@ -54,11 +54,11 @@ class Player:
             self._built.popitem()[1][1].close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _land, (self._files, pickle.dumps(self._recipe))
+        return _land, (self._code, plugins.loaded_files(self._code), pickle.dumps(self._recipe))
 
 
-def _land(files: dict[str, bytes], recipe: bytes) -> Player:
-    """The files come first, since the recipe may hold classes that they define."""
-    plugins.freeze(files)
+def _land(code: plugins.Code, files: list[str], recipe: bytes) -> Player:
+    """The code comes first, since the recipe may hold classes that it defines."""
+    plugins.freeze(code, files)
     make_policy, spec, worlds = pickle.loads(recipe)
-    return Player(make_policy, spec, worlds, files)
+    return Player(make_policy, spec, worlds, code)

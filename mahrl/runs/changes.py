@@ -5,9 +5,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from mahrl import plugins
-from mahrl.config.schema import Config
+from mahrl.arrays import State
+from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.errors import InputError
 from mahrl.runs.code import foreign_ids, portable
+from mahrl.schedule import Schedule
+
+RESUME_KEYS = tuple(dict.fromkeys((*MAY_CHANGE_ON_RESUME, "horizon")))
 
 
 def as_begun(tree: dict[str, Any], now: Config) -> Config:
@@ -37,6 +41,37 @@ def refuse_changes(old: Config, new: Config, allowed: tuple[str, ...], when: str
             f"{path}: cannot change {when}; only {', '.join(allowed)} can. "
             "To train on under other settings, start a new run with init_from"
         )
+
+
+def refuse_spent_budget(begun: Config, config: Config, counters: State) -> None:
+    for unit in ("frames", "generations"):
+        limit, spent = getattr(config.budget, unit), counters[unit]
+        if limit is not None and limit < spent and limit != getattr(begun.budget, unit):
+            raise InputError(
+                f"budget.{unit}: {limit:,} is below the {spent:,} that the run has spent. "
+                "For an earlier team, pass --at to `mahrl eval`"
+            )
+
+
+def schedule_remarks(begun: Config, config: Config) -> list[str]:
+    """What a resume's new budget or horizon does to the schedules, in at most one line."""
+    sections = config.method.walk("method")
+    names = ", ".join(
+        k for k, each in sections if isinstance(each, Schedule) and each.needs_horizon
+    )
+    before, now = _span(begun), _span(config)
+    if names and before != now:
+        return [f"Schedules now run over {now}, not {before}: {names}"]
+    if names and config.budget != begun.budget and any(config.horizon.model_dump().values()):
+        return [f"Schedules still end at {now}, which `horizon` sets: {names}"]
+    return []
+
+
+def _span(config: Config) -> str:
+    horizon = config.schedule_horizon
+    if horizon.frames:
+        return f"{horizon.frames:,} frames"
+    return f"{horizon.generations or 0:,} generations"
 
 
 def _difference(before: Any, after: Any, path: str) -> str | None:

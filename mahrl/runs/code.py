@@ -7,7 +7,9 @@ import logging
 import os
 import secrets
 import tempfile
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, read_layers
 from mahrl.errors import InputError
+from mahrl.own_code import MAIN, Source
 from mahrl.runs.folder import Run
 
 log = logging.getLogger(__name__)
@@ -51,103 +54,213 @@ def _names_a_function(tree: Any) -> bool:
     )
 
 
+def named_by(tree: dict[str, Any]) -> plugins.Code:
+    """The present version of the code that a piece of resolved config names."""
+    places = filter(None, map(registry.place_of, plugins.references(tree)))
+    with plugins.one_version():
+        return {
+            place: plugins.plugin_at(place)
+            for place in places
+            if place in plugins.in_use() or (plugins.is_file(place) and Path(place).is_file())
+        }
+
+
+def _copies(tree: dict[str, Any]) -> tuple[dict[str, Source], dict[str, dict[str, str]]]:
+    """What goes under each path in a run's folder; and each plugin's modules' paths, by name."""
+    places = {origin: copy for copy, origin in portable(tree)[1].items()}
+    copies: dict[str, Source] = {}
+    modules: dict[str, dict[str, str]] = {}
+    for place, plugin in named_by(tree).items():
+        for name, source in sorted(plugin.sources.items()):
+            if name == MAIN:
+                copies[places[place]] = source
+                continue
+            file = name.replace(".", "/") + ("/__init__.py" if source.is_package else ".py")
+            copy, number = f"plugins/modules/{file}", 1
+            while copies.setdefault(copy, source) != source:  # another plugin has a namesake
+                number += 1
+                copy = f"plugins/modules/{number}/{file}"
+            modules.setdefault(places.get(place, place), {})[name] = copy
+    return copies, modules
+
+
+def hashes(tree: dict[str, Any]) -> dict[str, str]:
+    """Of the user's files that a config names or imports, by their paths in a run's folder."""
+    return {copy: source.sha256 for copy, source in _copies(tree)[0].items()}
+
+
+def stored_hashes(run: Run) -> dict[str, str]:
+    return {copy: known["sha256"] for copy, known in _read_record(run)["files"].items()}
+
+
+def digest(tree: dict[str, Any]) -> str | None:
+    """One hash of all the user's code that a config names, if it names any."""
+    each = sorted(hashes(tree).items())
+    return hashlib.sha256(repr(each).encode()).hexdigest() if each else None
+
+
 def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
-    """Write the config and its plugin files, signed if the run is `mine`. Returns its text."""
-    stored, origins = portable(tree)
-    before, record = _read_record(run), {}
-    earlier = before["files"]
-    for copy, origin in origins.items():
-        source = plugins.sources[origin] if origin in plugins.sources else Path(origin).read_bytes()
-        (run.path / copy).parent.mkdir(parents=True, exist_ok=True)
-        file = run.path / copy
-        changed = file.exists() and file.read_bytes() != source
-        backup = file.with_name(f"{file.name}.{_sha256(file)[:8]}") if changed else None
+    """Write the config and the user's code, signed if the run is `mine`. Returns its text."""
+    stored, (copies, modules) = portable(tree)[0], _copies(tree)
+    before = _read_record(run)
+    record: dict[str, Any] = {"files": {}, "modules": modules}
+    for copy, source in copies.items():
+        file, origin = run.path / copy, source.path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        old = Source(origin, file.read_bytes()) if file.exists() else source
+        backup = file.with_name(f"{file.name}.{old.sha256[:8]}") if old != source else None
         with files.replacing(file, backup) as partial:
-            partial.write_bytes(source)
-        if copy in earlier and Path(origin) == (run.path / copy).resolve():
-            origin = earlier[copy]["origin"]
-        record[copy] = {"origin": origin, "sha256": hashlib.sha256(source).hexdigest()}
+            partial.write_bytes(source.text)
+        if copy in before["files"] and Path(origin) == file.resolve():
+            origin = before["files"][copy]["origin"]
+        record["files"][copy] = {"origin": origin, "sha256": source.sha256}
     text = yaml_text.dump(stored)
-    if foreign_ids(stored) or origins or _names_a_function(stored) or stored["ray_address"]:
+    if foreign_ids(stored) or copies or _names_a_function(stored) or stored["ray_address"]:
         signature = (
             _sign(yaml_text.parse(text, "config"), record, create=True)
             if mine
             else before["signature"]
         )
-        files.write_json(run.code_file, {"files": record, "signature": signature})
+        files.write_json(run.code_file, record | {"signature": signature})
     files.write_text(run.config_file, text)
     return text
 
 
 def is_mine(run: Run) -> bool:
     record = _read_record(run)
-    expected = _sign(yaml_text.read(run.config_file), record["files"], create=False)
+    expected = _sign(yaml_text.read(run.config_file), record, create=False)
     return expected is not None and hmac.compare_digest(
         expected.encode(), str(record["signature"]).encode()
     )
 
 
-def guard(run: Run, trust: bool) -> AbstractContextManager[None]:
+@contextmanager
+def guard(run: Run, trust: bool) -> Iterator[None]:
     """Inside, no code that the run names is imported, unless this user made it or trusts it."""
     allowed = trust or (run.code_file.exists() and is_mine(run))
-    return plugins.refusing(None if allowed else f"{run.path} is not a run as this user made it")
+    reason = None if allowed else f"{run.path} is not a run as this user made it"
+    with plugins.one_version(), plugins.refusing(reason):
+        yield
 
 
 def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Layer]:
-    """The run's config. A plugin's original stands in for its copy, to find the files beside it."""
+    """The run's config, whose code is from now on the run's own version. Call it under `guard`."""
     chosen = {}
-    find_homes(run)
-    for copy, known in _read_record(run)["files"].items():
-        both = [
-            file for file in (Path(known["origin"]), (run.path / copy).resolve()) if file.is_file()
-        ]
-        same = [file for file in both if _sha256(file) == known["sha256"]]
-        changed = [file for file in both if file not in same]
-        if changed and (resuming or not same) and not accept_changes:
-            raise InputError(
-                f"{changed[0]} has changed since the run used it. Restore it, or pass "
-                "--accept-changes to go on with it as it is now"
-            )
-        if both:
-            chosen[str((run.path / copy).resolve())] = str(
-                (changed if changed and accept_changes else same)[0]
-            )
+    for place, stored in _stored_plugins(run).items():
+        sources = {name: each.choose(resuming, accept_changes) for name, each in stored.items()}
+        are_originals = all(each.original == sources[name] for name, each in stored.items())
+        if MAIN in stored and are_originals:
+            chosen[place] = stored[MAIN].origin
+        _adopt(run, chosen.get(place, place), stored, sources)
     return [
         layer.relocated(lambda path: chosen.get(path, path))
         for layer in read_layers(run.config_file)
     ]
 
 
+def use_copies(run: Run) -> None:
+    """Have a new run from this one's config take this one's copies of the code. Under `guard`."""
+    for place, stored in _stored_plugins(run).items():
+        sources = {
+            name: each.original if each.original and each.original.text == copy.text else copy
+            for name, each in stored.items()
+            if (copy := each.copy)
+        }
+        _adopt(run, place, stored, sources)
+
+
+@dataclass(frozen=True)
+class _StoredFile:
+    origin: str
+    sha256: str  # as the run used it
+    original: Source | None  # as they are now, or None if gone
+    copy: Source | None
+
+    def choose(self, resuming: bool, accept_changes: bool) -> Source:
+        both = [each for each in (self.original, self.copy) if each]
+        same = [each for each in both if each.sha256 == self.sha256]
+        changed = [each for each in both if each not in same]
+        if changed and (resuming or not same) and not accept_changes:
+            raise InputError(
+                f"{changed[0].path} has changed since the run used it. Restore it, or pass "
+                "--accept-changes to go on with it as it is now"
+            )
+        if not both:
+            raise InputError(f"there is no file {self.origin}, and the run's copy of it is gone")
+        # Under the original's path, it still finds the data that lies beside that.
+        return Source(self.origin, (changed if changed and accept_changes else same)[0].text)
+
+
+def _stored_plugins(run: Run) -> dict[str, dict[str, _StoredFile]]:
+    """By place, as the run's config gives it, and then by module name."""
+    if plugins.is_refusing():  # an untrusted copy must not stand in for a module of this user's
+        return {}
+    record = _read_record(run)
+    of_modules = {copy for each in record["modules"].values() for copy in each.values()}
+    copies = {copy: {MAIN: copy} for copy in record["files"] if copy not in of_modules}
+    for place, modules in record["modules"].items():
+        copies[place] = copies.get(place, {}) | modules
+
+    def absolute(copy: str) -> str:
+        return str((run.path / copy).resolve())
+
+    def stored(copy: str) -> _StoredFile:
+        origin, sha256 = record["files"][copy]["origin"], record["files"][copy]["sha256"]
+        file = Path(absolute(copy))
+        kept = Source(str(file), file.read_bytes()) if file.is_file() else None
+        try:
+            return _StoredFile(origin, sha256, Source(origin, plugins.read(origin)), kept)
+        except OSError:
+            return _StoredFile(origin, sha256, None, kept)
+
+    return {
+        absolute(place) if MAIN in named else place: {n: stored(c) for n, c in named.items()}
+        for place, named in copies.items()
+    }
+
+
+def _adopt(
+    run: Run, place: str, stored: dict[str, _StoredFile], sources: dict[str, Source]
+) -> None:
+    """Make `sources` the code at `place`, and say which version that is wherever there are two."""
+    is_new = place not in plugins.in_use()
+    folder = str(Path(stored[MAIN].origin).parent) if MAIN in stored else None
+    used = plugins.plugin_at(place, sources, folder).sources
+    for name, source in sources.items():
+        file = stored[name]
+        if name in used and used[name].text != source.text:
+            log.warning(
+                "%s used another version of %s than the one that is loaded, which stays in use",
+                *(run.path, file.origin),
+            )
+        elif is_new and source.sha256 != file.sha256:
+            log.warning("using %s as it is now, not as %s used it", file.origin, run.path)
+        elif is_new and (file.original is None or file.original.text != source.text):
+            fate = "has changed since" if file.original else "is gone"
+            log.warning("using the run's copy of %s, which %s", file.origin, fate)
+
+
 def edited_file(run: Run, tree: dict[str, Any]) -> str | None:
-    """A plugin file that a config names, and that is no longer as the run used it."""
-    known = _read_record(run)["files"]
-    for copy, origin in portable(tree)[1].items():
-        if known.get(copy, {}).get("sha256") != _sha256(Path(origin)):
-            return origin
-    return None
-
-
-def find_homes(run: Run) -> None:
-    """Let the run's copies of plugin files import what lies beside their originals."""
-    for copy, known in _read_record(run)["files"].items():
-        plugins.homes[str((run.path / copy).resolve())] = str(Path(known["origin"]).parent)
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    """A file of the user's that a config names or imports, and that is not as the run used it."""
+    known = stored_hashes(run)
+    # A run may lack a module: it was stored in format 1, or never came to import that one.
+    copies = _copies(tree)[0].items()
+    return next((it.path for copy, it in copies if known.get(copy, it.sha256) != it.sha256), None)
 
 
 def _read_record(run: Run) -> dict[str, Any]:
     if not run.code_file.exists():
-        return {"files": {}, "signature": None}
+        return {"files": {}, "modules": {}, "signature": None}
     try:
         record = json.loads(run.code_file.read_bytes())
         known = {
             k: {"origin": str(v["origin"]), "sha256": v["sha256"]}
             for k, v in record["files"].items()
         }
-        return {"files": known, "signature": record["signature"]}
+        modules = record.get("modules", {})
+        if any(copy not in known for each in modules.values() for copy in each.values()):
+            raise LookupError
+        return {"files": known, "modules": modules, "signature": record["signature"]}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{run.code_file} is damaged") from None
 
@@ -172,7 +285,8 @@ def _sign(config: Any, record: dict[str, Any], create: bool) -> str | None:
             for name, value in config.items()
             if name == "ray_address" or name not in (*MAY_CHANGE_ON_RESUME, "horizon")
         }
-    return hmac.new(key, repr((config, record)).encode(), "sha256").hexdigest()
+    signed = (config, record["files"], *([record["modules"]] if record["modules"] else []))
+    return hmac.new(key, repr(signed).encode(), "sha256").hexdigest()
 
 
 def _make_key(path: Path) -> None:

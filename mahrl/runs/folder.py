@@ -3,12 +3,10 @@
 import itertools
 import json
 import logging
-import platform
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from importlib import metadata
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,8 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_PACKAGES = ("mahrl", "deap", "gymnasium", "numba", "numpy", "pettingzoo", "tensorboardX", "torch")
-
+STUDY_LISTING = "study.json"
 GLANCE_SECONDS = 0.5  # longer than `is_being_written` holds the lock
 
 
@@ -103,6 +100,8 @@ class Run:
         return run
 
     def refuse_if_taken(self) -> None:
+        if (self.path / STUDY_LISTING).exists():
+            raise InputError(f"{self.path} holds a study; choose another folder")
         ours = (
             *(path for path in vars(self).values() if path != self.path),
             *self.path.glob("plugins/*.py"),
@@ -136,14 +135,6 @@ class Run:
         except OSError as error:  # a folder that may only be read has no writer of ours
             return isinstance(error, Timeout)
 
-    def record_versions(self, frames: int) -> None:
-        """List the software in use from this frame on, if that has changed."""
-        versions = {"python": platform.python_version(), "machine": platform.machine()}
-        versions |= {name: metadata.version(name) for name in _PACKAGES}
-        known = json.loads(self.versions_file.read_bytes()) if self.versions_file.exists() else []
-        if not known or known[-1]["versions"] != versions:
-            files.write_json(self.versions_file, [*known, {"frames": frames, "versions": versions}])
-
     def write_checkpoint(self, state: State) -> None:
         files.write_state(self.checkpoint_file, "checkpoint", state, self.previous_checkpoint_file)
 
@@ -173,3 +164,17 @@ class Run:
         """The frames at which teams were stored."""
         stems = (file.stem for file in self.teams_folder.glob("*.safetensors"))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def refuse_inside_results(path: Location) -> None:
+    """For the folder of a new run or study: it may not be one that an earlier one writes to."""
+    place = Path(path).expanduser().resolve()
+    for outer in place.parents:
+        run, theirs = Run(outer), []
+        if run.config_file.is_file() and run.checkpoint_file.is_file():
+            theirs = [*(each for each in vars(run).values() if each != outer), outer / "plugins"]
+        with suppress(OSError, ValueError, LookupError, TypeError):  # it is no study
+            cells = json.loads((outer / STUDY_LISTING).read_bytes())["cells"]
+            theirs += [outer / cell["folder"] for cell in cells]
+        if any(place.is_relative_to(each) or each.is_relative_to(place) for each in theirs):
+            raise InputError(f"{path} is part of the results in {outer}; choose another folder")

@@ -2,11 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from mahrl import plugins
 from mahrl.arrays import State
 from mahrl.config.schema import Config
 from mahrl.errors import InputError, Interrupted, RunError
@@ -17,11 +16,14 @@ from mahrl.rollout.cluster import RayExecutor
 from mahrl.rollout.executor import Executor, InlineExecutor
 from mahrl.rollout.pipes import PipeExecutor
 from mahrl.rollout.player import Player
-from mahrl.runs import code
+from mahrl.runs import code, versions
 from mahrl.runs.folder import Run
 from mahrl.runs.progress import Reporter
 from mahrl.runs.signals import stop_requests
 from mahrl.spec import Spec
+from mahrl.torch_state import default_torch_state
+
+_CODE_NOTE = "# code: "
 
 
 def open_executor(
@@ -30,9 +32,8 @@ def open_executor(
     named: dict[str, Any] | None = None,
 ) -> Executor:
     """For another policy than the method's own, `named` holds the keys that name its plugins."""
-    paths = code.portable(config.as_tree() | (named or {}))[1].values()
-    sources = {path: plugins.sources[path] for path in paths if path in plugins.sources}
-    player = Player(make_policy or config.method.policy, config.spec, config.worlds, sources)
+    used = code.named_by(config.as_tree() | (named or {}))
+    player = Player(make_policy or config.method.policy, config.spec, config.worlds, used)
     if config.executor == "ray":
         if config.workers == 0:
             raise InputError("workers: 0 runs in this process; with executor: ray, set it to auto")
@@ -64,33 +65,47 @@ def prepared(config: Config) -> Iterator[Loop]:
         if config.device == "cuda" and not torch.cuda.is_available():
             raise InputError("device: torch finds no CUDA device on this machine; use device=cpu")
         keep_freed_memory()
-        # Torch's last bits depend on its thread count, and the cores belong to the workers.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-            with torch.enable_grad(), exact:
-                yield Loop(config, executor)
-        finally:
-            torch.set_num_threads(threads)
+        with default_torch_state():
+            yield Loop(config, executor)
 
 
-def conduct(run: Run, loop: Loop, checkpoint: State | None, mine: bool, quiet: bool) -> None:
+def conduct(
+    run: Run,
+    loop: Loop,
+    checkpoint: State | None,
+    mine: bool,
+    quiet: bool,
+    *,
+    accept_changes: bool = False,
+    remarks: Iterable[str] = (),
+) -> None:
     """Train in a folder whose lock the caller holds. `mine` says that this user made the run."""
     from mahrl.runs.trainer import Trainer  # its TensorBoard writer imports torch
 
     with ExitStack() as stack:
-        stop = stack.enter_context(stop_requests())
-        stored = code.write_config(run, loop.config.as_tree(), mine)
+        stop, tree = stack.enter_context(stop_requests()), loop.config.as_tree()
+        software, was_edited = versions.present(tree), bool(code.edited_file(run, tree))
+        # A checkpoint notes the code that scored its kept team, so that no kill can part the two.
+        note = f"{_CODE_NOTE}{software['code']}\n"
+        stored = code.write_config(run, tree, mine) + note
         reporter = stack.enter_context(closing(Reporter(run.log_file, quiet)))
         trainer = Trainer(run, loop, stored, checkpoint, reporter)
-        run.record_versions(loop.counters.frames)
+        has_other_packages = versions.warn_of_changes(run, software)
+        versions.record(run, software, loop.counters.frames)
         verb = f"Resuming from frame {loop.counters.frames:,}" if checkpoint else "Training"
         board = run.path.parent if run.path.parent.name == "runs" else run.path
         reporter.say(f"{verb} in {run.path}")
         reporter.say(f"Watch with: tensorboard --logdir {shlex.quote(str(board))}")
+        for remark in remarks:
+            reporter.say(remark)
         again = f"mahrl resume {shlex.quote(str(run.path))}"
         try:
+            if checkpoint:
+                if _CODE_NOTE in checkpoint["config"]:
+                    was_edited = not checkpoint["config"].endswith(note)
+                if was_edited or (accept_changes and has_other_packages):
+                    reporter.say("The code has changed, so the kept team is validated afresh")
+                    loop.rescore_kept()
             trainer.train(stop)
         except OSError as error:
             stopped = f"the run stopped: {error}. Its last checkpoint stands"

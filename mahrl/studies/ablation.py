@@ -5,23 +5,26 @@ import logging
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from mahrl import files, machine
+from mahrl import files, machine, plugins
 from mahrl.config import limits, yaml_text
-from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
+from mahrl.config.schema import Config
 from mahrl.config.sources import Source
 from mahrl.errors import InputError, Interrupted
 from mahrl.files import Location
 from mahrl.runs import code
 from mahrl.runs.archive import FileArchive
-from mahrl.runs.changes import as_begun, first_change
-from mahrl.runs.folder import Run
+from mahrl.runs.changes import RESUME_KEYS, as_begun, first_change
+from mahrl.runs.folder import Run, refuse_inside_results
 from mahrl.runs.signals import stop_requests
+from mahrl.scores import figure
 from mahrl.studies.cell import Order, carry_out
 from mahrl.studies.design import Design, read_design
-from mahrl.studies.folder import Cell, CellRun, Study
+from mahrl.studies.folder import Cell, CellRun, Row, Study, horizon_of
 from mahrl.studies.on_ray import on_ray
 from mahrl.studies.pool import in_parallel
 
@@ -32,10 +35,11 @@ T = TypeVar("T")
 MOST_TASKS = 1000  # handed to Ray at once, which runs as many as it has CPUs for
 CELL_BYTES = 500 * 2**20  # a process with torch and numba, before its run's own needs
 
-# Keys that do not make a cell another experiment. `resume` writes the horizon down.
-_INCIDENTAL = (*(name for name in MAY_CHANGE_ON_RESUME if name != "budget"), "horizon")
+# Keys that do not make a cell another experiment. The horizon is compared by its effect.
+_INCIDENTAL = tuple(name for name in RESUME_KEYS if name != "budget")
 
 
+@plugins.one_version()
 def ablate(
     study: Source,
     out: Location,
@@ -51,7 +55,7 @@ def ablate(
     """Run the cells of a study that are not finished yet. Failed ones show in its `results`.
 
     `study` is a file, a shipped study's name or a dict. `shard`, "I/N", takes every Nth cell.
-    `redo_changed` sets aside cells whose config has changed, and starts them again.
+    `redo_changed` sets aside cells whose config or code has changed, and starts them again.
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs: should be 1 or more, not {jobs}")
@@ -63,13 +67,15 @@ def ablate(
             if (run := folder.run(cell)).status == "pending" and (mark := sources[cell.label]):
                 run.path.mkdir(parents=True, exist_ok=True)
                 files.write_text(run.sources_file, mark)
-        folder.write_listing(design.name, [cell for cell, _ in design.cells], design.worlds)
+        planned = [_planned(folder, cell, config) for cell, config in design.cells]
+        folder.write_listing(design.name, planned, design.worlds)
         folder.write_results()
     due = {
         str(run.path.absolute()): (cell, config)
         for cell, config in ours
         if not _is_done(run := folder.run(cell), design)
     }
+    used = plugins.in_use()
     orders = [
         Order(
             path,
@@ -77,6 +83,8 @@ def ablate(
             design.worlds,
             trust,
             accept_changes,
+            used,
+            config.device,
         )
         for path, (_, config) in due.items()
     ]
@@ -99,10 +107,14 @@ def survey(
     study: Source, out: Location, overrides: Iterable[str] = (), shard: str | None = None
 ) -> Iterator[str]:
     """Check every cell, and yield a line on how each stands. Nothing is run or written."""
-    design, folder = read_design(study, overrides), _folder(out)
-    sources = _sources(folder, design)
-    for cell, config in in_shard(design.cells, shard):
-        change = _change(folder.run(cell), config, sources[cell.label], accept_changes=False)
+    with plugins.one_version():
+        design, folder = read_design(study, overrides), _folder(out)
+        sources, plans = _sources(folder, design), _earlier_plans(folder)
+        changes = [
+            (cell, _change(folder.run(cell), config, sources[cell.label], plans.get(cell.folder)))
+            for cell, config in in_shard(design.cells, shard)
+        ]
+    for cell, change in changes:
         yield (
             f"{cell.label}, seed {cell.seed}: changed: {change}"
             if change
@@ -110,11 +122,26 @@ def survey(
         )
 
 
+def _planned(folder: Study, cell: Cell, config: Config) -> Cell:
+    """A finished cell stands with the code that it ran, whose changes the user has accepted."""
+    run, tree = folder.run(cell), config.as_tree()
+    hashes = code.stored_hashes(run) if run.status == "finished" else code.hashes(tree)
+    planned = {"budget": tree["budget"], "horizon": horizon_of(tree), "code": hashes}
+    return replace(cell, planned=planned)
+
+
+def _earlier_plans(folder: Study) -> dict[str, Row]:
+    with suppress(InputError):  # the study is new, or its listing will be written anew
+        return {cell.folder: cell.planned for cell in folder.listing()[1]}
+    return {}
+
+
 def _folder(out: Location) -> Study:
     folder = Study(out)
     is_anothers = folder.results_file.exists() and not folder.listing_file.exists()
     if folder.path.is_file() or Run(out).config_file.exists() or is_anothers:
         raise InputError(f"{folder.path} holds other results; choose another folder")
+    refuse_inside_results(out)
     return folder
 
 
@@ -137,7 +164,7 @@ def describe(folder: Study, cell: Cell) -> str:
     line = f"{cell.label}, seed {cell.seed}: {row['status']}"
     if run.failure_file.exists():
         return f"{line}: {run.failure_file.read_text('utf-8').strip().partition(chr(10))[0]}"
-    return line if row["return"] is None else f"{line}, return {row['return']:.3f}"
+    return line if row["return"] is None else f"{line}, return {figure(row['return'])}"
 
 
 def _run(orders: list[Order], configs: list[Config], jobs: int | None) -> Iterator[Order]:
@@ -184,7 +211,13 @@ def _useful_jobs(configs: list[Config]) -> int:
     return max(min(machine.cores() // _cores_each(configs), by_memory), 1)
 
 
-def _change(run: CellRun, config: Config, sources: str | None, accept_changes: bool) -> str | None:
+def _change(
+    run: CellRun,
+    config: Config,
+    sources: str | None,
+    planned: Row | None,
+    accept_changes: bool = False,
+) -> str | None:
     """What differs between a cell's folder and the config that the study now gives it."""
     if not run.config_file.exists():
         return None
@@ -199,6 +232,9 @@ def _change(run: CellRun, config: Config, sources: str | None, accept_changes: b
             first_change(begun, config, _INCIDENTAL)
             or "version of the runs or demonstrations it names"
         )
+    if (departure := run.departure(planned or {})) in ("budget", "horizon"):
+        # Stretched midway, its schedules were those of neither budget.
+        return first_change(begun, config, _INCIDENTAL) or f"{departure} before it was resumed"
     edited = None if accept_changes else code.edited_file(run, config.as_tree())
     return first_change(begun, config, _INCIDENTAL) or edited
 
@@ -206,10 +242,10 @@ def _change(run: CellRun, config: Config, sources: str | None, accept_changes: b
 def _set_aside_changed(
     folder: Study, design: Design, sources: dict[str, str | None], redo: bool, accept_changes: bool
 ) -> None:
+    plans = _earlier_plans(folder)
     for cell, config in design.cells:
-        if not (
-            change := _change(run := folder.run(cell), config, sources[cell.label], accept_changes)
-        ):
+        run, planned = folder.run(cell), plans.get(cell.folder)
+        if not (change := _change(run, config, sources[cell.label], planned, accept_changes)):
             continue
         if not redo:
             raise InputError(

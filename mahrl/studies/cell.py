@@ -4,12 +4,13 @@ import contextlib
 import gc
 import json
 import os
+import pickle
 import shutil
 import sys
 import traceback
 from typing import Any, NamedTuple
 
-from mahrl import api, files, machine
+from mahrl import api, files, machine, plugins
 from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.errors import InputError, RunError
@@ -22,6 +23,8 @@ class Order(NamedTuple):
     worlds: dict[str, dict[str, Any]]
     trust: bool
     accept_changes: bool
+    code: plugins.Code  # as the study read it at its start
+    device: str
 
 
 def carry_out(order: Order) -> None:
@@ -30,8 +33,9 @@ def carry_out(order: Order) -> None:
     try:
         run.failure_file.unlink(missing_ok=True)
         if run.status != "running":  # else another shard has it
-            _train(run, order)
-            _score_in_worlds(run, order)
+            with plugins.one_version(order.code):
+                _train(run, order)
+                _score_in_worlds(run, order)
     except Exception as error:
         expected = isinstance(error, InputError | RunError | OSError)
         if not run.is_being_written():
@@ -49,7 +53,7 @@ def _train(run: CellRun, order: Order) -> None:
         if not run.checkpoint_file.exists():  # it was killed while copying its plugin files
             shutil.rmtree(run.path / "plugins", ignore_errors=True)
             run.code_file.unlink(missing_ok=True)
-        api.train(tree, out=run.path, quiet=True)
+        api.start_run(tree, (), run.path, trust=False, quiet=True)
     elif run.status != "finished":
         settings = [f"{name}={json.dumps(tree[name])}" for name in MAY_CHANGE_ON_RESUME]
         allowed = {"trust": order.trust, "accept_changes": order.accept_changes}
@@ -75,12 +79,12 @@ def main(parent: int, cores: int) -> None:
     machine.use_at_most(cores)
     gc.set_threshold(100_000)
     # A plugin may print, or read.
-    orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     with contextlib.suppress(KeyboardInterrupt):  # the run has written its checkpoint
-        for line in orders:
-            carry_out(Order(*json.loads(line)))
+        while orders.peek():
+            carry_out(Order(*pickle.load(orders)))
             gc.collect()
             print("done", file=answers, flush=True)
     sys.stdout.flush()

@@ -5,7 +5,8 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,19 +63,26 @@ def read_design(source: Source, overrides: Iterable[str]) -> Design:
 
     base = read_layers(study.base, folder, f"{name}: base: ")
     common, given = layer("set", study.set), override_layer(overrides)
-    for overridden, _ in given.entries:
-        if overridden.lower() in map(str.lower, study.grid):
-            raise InputError(f"override {overridden}: the grid sets it, and labels its cells by it")
+    for varied, options in study.grid.items():
+        _refuse_collisions(given, [(varied, value) for value in options], "the grid")
+    for variant, keys in variants.items():
+        _refuse_collisions(given, keys.items(), f"the variant {variant}")
     worlds = {world: _in_domain(keys) for world, keys in study.worlds.items()}
     conditions = []
+    first_with: dict[str, tuple[str, list[Layer]]] = {}  # by resolved config
     for variant, keys in variants.items():
         for values in itertools.product(*study.grid.values()):
             point = dict(zip(study.grid, values, strict=True))
+            label = Cell(variant, point, 0, "").label
             layers = [common, layer(f"variants.{variant}", keys), layer("grid", point), given]
             try:
-                conditions.append((variant, point, _checked(base, layers, worlds, name)))
+                config = _checked(base, layers, worlds, name)
             except InputError as error:
-                raise InputError(f"{error} (in {Cell(variant, point, 0, '').label})") from None
+                raise InputError(f"{error} (in {label})") from None
+            conditions.append((variant, point, config))
+            twin, its_layers = first_with.setdefault(repr(config.as_tree()), (label, layers))
+            if its_layers is not layers:
+                _refuse_erased_difference(base, its_layers, layers, f"{twin!r} and {label!r}")
     cells = [
         (Cell(variant, point, seed, _folder(variant, point, seed)), _seeded(config, seed))
         for seed in seeds
@@ -107,6 +115,42 @@ def _read(source: Source) -> tuple[str, Path, StudySettings]:
         raise InputError(f"{name}: {problem.key}: {problem.reason}") from None
 
 
+def _leaves(entries: Iterable[tuple[Any, Any]], prefix: str = "") -> Iterator[str]:
+    """The dotted keys that some entries set."""
+    for name, value in entries:
+        if isinstance(value, Mapping) and value:
+            yield from _leaves(value.items(), f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}"
+
+
+def _refuse_collisions(given: Layer, entries: Iterable[tuple[str, Any]], owner: str) -> None:
+    for overridden, theirs in itertools.product(_leaves(given.entries), _leaves(entries)):
+        inner, outer = sorted((f"{overridden.lower()}.", f"{theirs.lower()}."), key=len)[::-1]
+        if inner.startswith(outer):
+            what = "it" if inner == outer else theirs
+            raise InputError(
+                f"override {overridden}: {owner} sets {what}, and labels its cells by it"
+            )
+
+
+def _refuse_erased_difference(
+    base: list[Layer], first: list[Layer], second: list[Layer], labels: str
+) -> None:
+    """For two conditions with one config. Their layers end with the grid's and the overrides."""
+    for depth in (-1, -2):
+        if not (eraser := first[depth]).entries or eraser != second[depth]:
+            continue
+        with suppress(InputError):  # without those layers, they may not be whole configs
+            one, other = (resolve([*base, *each[:depth]]).as_tree() for each in (first, second))
+            if one != other:
+                break
+    else:
+        return
+    keys = ", ".join(name for name, _ in eraser.entries)
+    raise InputError(f"{eraser.source} {keys}: makes {labels} one config under two labels")
+
+
 def _in_domain(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name if name.lower().partition(".")[0] == "domain" else f"domain.{name}": value
@@ -123,7 +167,8 @@ def _checked(
     config = resolve([*base, *layers])
     for world, keys in worlds.items():
         where = f"{name}: worlds.{world}"
-        changed = resolve([Layer.of(name, for_eval(config)), Layer.of(where, keys)], training=False)
+        changes = Layer.of(where, keys).anchored(Path())
+        changed = resolve([Layer.of(name, for_eval(config)), changes], training=False)
         if reason := config.method.misfit(changed.spec, config.spec, any_numbers=True):
             raise InputError(f"{where}: the team could not act in this world: {reason}")
     return config

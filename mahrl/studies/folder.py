@@ -1,20 +1,23 @@
 """A study's folder: its list of cells, how each stands, and `results.csv`."""
 
+import csv
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from mahrl import files
+from mahrl.config import yaml_text
 from mahrl.errors import InputError
 from mahrl.files import Location, as_text
-from mahrl.runs.folder import Run
+from mahrl.runs import code
+from mahrl.runs.folder import STUDY_LISTING, Run
 
-FORMAT_VERSION = 1  # of study.json and worlds.json
+FORMAT_VERSION = 2  # of study.json
 
 Row = dict[str, Any]
 
@@ -25,6 +28,8 @@ class Cell:
     grid: dict[str, Any]
     seed: int
     folder: str  # within the study's
+    # What the study gave it of all that a `resume` by hand can change.
+    planned: Row = field(default_factory=dict, compare=False)
 
     @property
     def point(self) -> str:
@@ -33,6 +38,12 @@ class Cell:
     @property
     def label(self) -> str:
         return f"{self.variant}, {self.point}" if self.grid else self.variant
+
+
+def horizon_of(config: Row) -> list[int | None]:
+    """The frames and generations that a resolved config's schedules run over."""
+    given = config["horizon"] if any(config["horizon"].values()) else config["budget"]
+    return [given["frames"], given["generations"]]
 
 
 class CellRun(Run):
@@ -65,6 +76,24 @@ class CellRun(Run):
         except (ValueError, LookupError):
             return "failed"
 
+    def departure(self, planned: Row) -> str | None:
+        """What is not as its study planned: "budget", "horizon", "code" or a damaged "config"."""
+        if not (planned and self.config_file.exists()):
+            return None
+        if "frames" in planned:
+            is_longer = self.status == "finished" and self.summary["frames"] != planned["frames"]
+            return "budget" if is_longer else None
+        try:
+            config, used = yaml_text.read(self.config_file), code.stored_hashes(self)
+            if config["budget"] != planned["budget"]:
+                return "budget"
+            if horizon_of(config) != planned["horizon"]:
+                return "horizon"
+        except (InputError, LookupError, TypeError, AttributeError):
+            return "config"
+        is_same = all(used.get(copy, known) == known for copy, known in planned["code"].items())
+        return None if is_same else "code"
+
     def world_scores(self, worlds: dict[str, Row]) -> dict[str, Row]:
         """Those that were taken in just these worlds, of the run as it now stands."""
         try:
@@ -85,7 +114,7 @@ class Study:
 
     def __init__(self, path: Location) -> None:
         self.path = Path(path).expanduser()
-        self.listing_file = self.path / "study.json"
+        self.listing_file = self.path / STUDY_LISTING
         self.results_file = self.path / "results.csv"
 
     def __repr__(self) -> str:
@@ -100,11 +129,27 @@ class Study:
             stored = json.loads(self.listing_file.read_bytes())
             if stored["version"] > FORMAT_VERSION:
                 raise InputError(f"{self.listing_file} has a later format; upgrade mahrl")
-            return stored["name"], [Cell(**each) for each in stored["cells"]], stored["worlds"]
+            cells = [Cell(**each) for each in stored["cells"]]
+            cells = self._planned_by_results(cells) if stored["version"] == 1 else cells
+            return stored["name"], cells, stored["worlds"]
         except FileNotFoundError:
             raise InputError(f"{self.path} is not a study's folder: it has no study.json") from None
         except (json.JSONDecodeError, UnicodeError, LookupError, TypeError):
             raise InputError(f"{self.listing_file} is damaged; run the study again") from None
+
+    def _planned_by_results(self, cells: list[Cell]) -> list[Cell]:
+        """Format 1 lists no plans, but `results.csv` says at what frame each cell finished."""
+        with (
+            suppress(OSError, ValueError, LookupError, csv.Error),
+            self.results_file.open(encoding="utf-8", newline="") as file,
+        ):
+            return [
+                replace(cell, planned={"frames": int(row["frames"])})
+                if row["frames"] and row["seed"] == str(cell.seed)
+                else cell
+                for cell, row in zip(cells, csv.DictReader(file), strict=True)
+            ]
+        return cells
 
     def write_listing(self, name: str, cells: list[Cell], worlds: dict[str, Row]) -> None:
         listed = {"name": name, "worlds": worlds, "cells": [asdict(cell) for cell in cells]}
@@ -121,6 +166,8 @@ class Study:
         run = self.run(cell)
         row: Row = {"variant": cell.variant, **cell.grid, "seed": cell.seed, "status": run.status}
         row |= dict.fromkeys(("frames", "seconds", "return", "success"))
+        if row["status"] == "finished" and run.departure(cell.planned):
+            row["status"] = "changed"
         if row["status"] != "finished":
             return row
         summary = run.summary

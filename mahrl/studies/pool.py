@@ -1,8 +1,8 @@
 """Runs cells side by side, in processes that stay, so that imports are paid for once."""
 
 import contextlib
-import json
 import os
+import pickle
 import select
 import subprocess
 import threading
@@ -27,7 +27,7 @@ class _Process:
     def give(self, order: Order) -> None:
         self.order = order
         with contextlib.suppress(BrokenPipeError):  # its death is noticed when it should answer
-            self.orders.write(json.dumps(order, default=str).encode() + b"\n")
+            self.orders.write(pickle.dumps(tuple(order)))
 
     def fileno(self) -> int:
         return self.answers.fileno()

@@ -15,7 +15,7 @@ from mahrl.errors import InputError, suggest
 from mahrl.files import Location
 from mahrl.jobs import Job, Result
 from mahrl.policies.base import Policy
-from mahrl.runs import code
+from mahrl.runs import code, versions
 from mahrl.runs.changes import refuse_changes
 from mahrl.runs.folder import Run
 from mahrl.runs.team import Team
@@ -109,6 +109,7 @@ def _config(
     layers = [Layer.of(str(run.config_file), for_eval(stored)), override_layer(overrides), options]
     config = resolve(layers, training=False)
     refuse_changes(stored, config, _MAY_CHANGE, "for a team that is already trained")
+    versions.warn_of_changes(run, versions.present(stored.as_tree()))
     return config
 
 
