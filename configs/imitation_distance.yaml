@@ -11,8 +11,9 @@ method:
   epochs: 4
   batch: 512
   gamma: 0.97
+  entropy: 0
   rate: {start: 1e-3}
-  normalise_rewards: true
+  normalise_rewards: returns
 budget:
   frames: 2e6
 validation:

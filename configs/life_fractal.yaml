@@ -8,7 +8,7 @@ method:
   steps: 8
   gamma: 0.8
   gae_lambda: 0.5
-  normalise_rewards: true
+  normalise_rewards: returns
   rate: {start: 2e-3}
 budget:
   frames: 3e5

@@ -13,6 +13,7 @@ method:
   epochs: 4
   batch: 1024
   gamma: 0.9
+  entropy: 0
   rate: 1e-3
   dense_rewards: {go_to_A: 0.1}
 budget:

@@ -36,6 +36,7 @@ class GridSettings(DomainSettings):
             action_spaces=(Space("Discrete", (), "int64", sizes=(self.size**2,), starts=(0,)),),
             steps=self.steps,
             has_script=True,
+            is_scaled=True,
         )
 
     def batch_episodes(self, spec: Spec) -> int:

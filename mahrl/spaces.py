@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Floats
+from mahrl.arrays import Array, Doubles, Flags, Floats
 
 UNBOUNDED = 1e30  # many envs write float32's largest value for "no bound"
 
@@ -64,6 +64,13 @@ class Space:
             return np.concatenate([part.extent for part in self.parts], axis=1)
         ends = (self.limits or (self.low, self.high)) if self.kind == "Box" else (0, 1)
         return np.array([np.broadcast_to(each, self.width) for each in ends], float)
+
+    @cached_property
+    def has_units(self) -> Flags:
+        """[width] Which of them come from a Box. The rest are 0 or 1."""
+        if self.parts:
+            return np.concatenate([part.has_units for part in self.parts])
+        return np.full(self.width, self.kind == "Box")
 
     @cached_property
     def _plain(self) -> tuple[int, ...] | None:

@@ -42,6 +42,7 @@ class Spec:
     state_size: int = 0  # 0 if the domain has no `state`
     sides: tuple[str, ...] = ()  # each agent's side, if their rewards conflict
     has_masks_in_infos: bool = False
+    is_scaled: bool = False  # observations and rewards already suit networks, and need no scaler
 
     def __post_init__(self) -> None:
         """Kernels check no bounds, and a spec can come from a file."""
@@ -70,6 +71,11 @@ class Spec:
     @cached_property
     def sees_bytes(self) -> bool:
         return self.picture is not None and self.observation_spaces[0].dtype == "uint8"
+
+    @cached_property
+    def has_units(self) -> bool:
+        """Whether observations need a scaler: some values have units, and those might be any."""
+        return not self.is_scaled and any(each.has_units.any() for each in self.observation_spaces)
 
     @cached_property
     def observation_dtype(self) -> np.dtype[np.uint8] | np.dtype[np.float32]:
@@ -118,6 +124,29 @@ class Spec:
             for choice, size in zip_longest(self.choices, space.sizes, fillvalue=None):
                 row[choice][: size or 1] = True
         return mask
+
+    @cached_property
+    def own_values(self) -> Flags:
+        """[agents, continuous] Which continuous values are each agent's own, and not padding."""
+        counts = np.array([space.continuous for space in self.action_spaces])
+        return np.arange(self.continuous) < counts[:, None]
+
+    @cached_property
+    def own_choices(self) -> Flags:
+        """[agents, choices] The same for choices."""
+        counts = np.array([len(space.sizes) for space in self.action_spaces])
+        return np.arange(len(self.choices)) < counts[:, None]
+
+    @cached_property
+    def own_outputs(self) -> Flags:
+        """[agents, continuous + options] The same for values and options."""
+        options = self.own_choices.repeat(np.diff(self.choice_ends, prepend=0), axis=1)
+        return np.concatenate([self.own_values, self.action_mask & options], axis=1)
+
+    @cached_property
+    def padded_inputs(self) -> Ints:
+        """[agents] How many of an observation's values are padding."""
+        return np.array([self.observation_size - space.width for space in self.observation_spaces])
 
     @property
     def frame_bytes(self) -> int:

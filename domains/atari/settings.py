@@ -32,7 +32,7 @@ class AtariSettings(DomainSettings):
     noops: Annotated[Count, Field(le=1000)] = key(
         30, "An episode starts with from one to so many idle console frames."
     )
-    sticky: Share = key(0.0, "The chance that a console frame repeats the last one's action.")
+    sticky: Share = key(0.25, "The chance that a console frame repeats the last one's action.")
     episodic_life: bool = key(
         False, "Learners see a lost life as an end. The game, and its score, go on."
     )
@@ -65,6 +65,7 @@ class AtariSettings(DomainSettings):
             observation_spaces=(Space("Box", (self.stack, SIDE, SIDE), "uint8"),),
             action_spaces=(Space("Discrete", (), "int64", sizes=(count,), starts=(0,)),),
             steps=self.max_episode_steps,
+            is_scaled=True,
         )
 
     def episode_bytes(self) -> int:

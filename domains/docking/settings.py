@@ -36,6 +36,7 @@ class DockingSettings(DomainSettings):
             action_spaces=(Space("Box", (3,), low=low, high=TOP_SPEEDS),),
             steps=self.steps,
             has_script=True,
+            is_scaled=True,
             state_size=9,
         )
 

@@ -58,6 +58,7 @@ class KeyDoorSettings(DomainSettings):
             action_spaces=(Space("Discrete", (), "int64", sizes=(4,), starts=(0,)),),
             steps=self.steps,
             has_script=True,
+            is_scaled=True,
         )
 
     def build(self) -> Domain:

@@ -160,6 +160,7 @@ class RoverSettings(DomainSettings):
             skill_inputs=sectors,
             has_readings=True,
             has_script=True,
+            is_scaled=True,
             has_counterfactuals=True,
             state_size=2 * len(kinds) + 3 * sum(kind.count for kind in self.pois.values()),
         )

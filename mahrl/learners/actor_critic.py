@@ -50,6 +50,10 @@ class ActorCritic(Stack):
         self._whole, nothing = self.actor, np.zeros((len(groups), 0), np.float32)
         networks = self.actor, self.critic
         drawn = [each.draw_flat(len(groups), context.rng) if each else nothing for each in networks]
+        first = groups.members[:, 0]
+        self.actor.unpadded(drawn[0], spec.padded_inputs[first])
+        if self.critic and not settings.central:
+            self.critic.unpadded(drawn[1], spec.padded_inputs[first])
         drawn.append(
             np.full((len(groups), spec.continuous), math.log(settings.initial_std), np.float32)
         )
@@ -58,8 +62,7 @@ class ActorCritic(Stack):
         self.weights = self.own("weights", np.concatenate(drawn, axis=1))
         self._leak = self.own("leak", torch.zeros(len(groups), 1))  # the mean of 1 - discount
 
-        own = np.array([spec.action_spaces[agent].continuous for agent in groups.members[:, 0]])
-        used = np.arange(spec.continuous) < own[:, None, None]
+        used = spec.own_values[first, None]
         self._used = torch.tensor(used, dtype=torch.float32, device=context.device)
 
     def parameters(self) -> Parameters:

@@ -7,7 +7,8 @@ import numpy as np
 from mahrl.arrays import Array, Flags, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
-from mahrl.learners.scaling import Moments, ObservationScaler, RewardScaler
+from mahrl.learners.reward_scaling import RewardScaler
+from mahrl.learners.scaling import Moments, ObservationScaler
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.learners.stack import Stack
 from mahrl.optimizer import Optimizer
@@ -27,13 +28,12 @@ class AgentLearners(Optimizer):
         settings: AgentLearnerSettings,
         spec: Spec,
         scaler: ObservationScaler | None,
+        reward_scaler: RewardScaler,
         context: Context,
     ) -> None:
         self.spec, self.context, self.groups = spec, context, settings.groups(spec)
         self._envs, self._inputs, self.scaler = settings.envs, settings.inputs(spec), scaler
-        self._reward_scaler = (
-            RewardScaler(len(self.groups), settings.gamma) if settings.normalise_rewards else None
-        )
+        self.reward_scaler = reward_scaler
         self._figures: list[Metrics] = []
         self.bonuses: list[Callable[[Table], Array]] = []  # further rewards for a segment's streams
         self._rewarding, self.central = settings, settings.central
@@ -57,13 +57,15 @@ class AgentLearners(Optimizer):
     def streams(self, result: Result) -> Table:
         """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""
         self.measure_states(result.transitions)
+        if self.scaler and self.scaler.is_blank:  # the first actors were blind, but it need not be
+            self.scaler.add(result.transitions)
         streams = self.groups.streams(self.paid(result.transitions), self._envs)
         if (model := self._rewarding.forward_model) and not model.buffer:  # it may share replay
             streams["domain_rewards"] = self.groups.stack(result.transitions["rewards"], self._envs)
+        column = "rewards" if self.reward_scaler.takes_bonuses else "bonuses"
         for bonuses in self.bonuses:
-            streams["rewards"] += bonuses(streams)
-        if self._reward_scaler:
-            self._reward_scaler.add(streams)
+            streams[column] = bonuses(streams) + streams.get(column, 0)
+        self.reward_scaler.add(streams)
         return streams
 
     def measure_states(self, frames: Table) -> None:
@@ -76,27 +78,33 @@ class AgentLearners(Optimizer):
 
     def scales(self) -> Floats | None:
         """What the scaler now is, for one who must go on seeing things alike."""
-        return self.scaler.moments.scaler()[:, :, None, None] if self.scaler else None
+        return self.scaler.scales[:, self.groups.members[:, :1], None] if self.scaler else None
 
     def inputs_under(self, scales: Floats | None, observations: Floats, times: Array) -> Floats:
         return self._inputs(observations, times[..., None], scales)
 
     def team_inputs(self, observations: Floats, times: Array) -> Floats:
         """The same, for observations [..., agents, size] and times [...]."""
-        scaler = self.scaler.champion()["scaler"][0] if self.scaler else None
+        scaler = self.scaler.scales if self.scaler else None
         return self._inputs(observations, times[..., None, None], scaler)
 
     def standard(self, states: Floats) -> Floats:
         """States are in the domain's own units, so critics always get them standardised."""
         return standardised(states, self._states.scaler()[:, 0])
 
-    def scaled(self, rewards: Array) -> Array:
-        """For rewards [groups, *, *]."""
-        return self._reward_scaler(rewards) if self._reward_scaler else rewards
+    def scaled(self, steps: Table) -> Array:
+        """The rewards to learn from, for columns [groups, ...]. Bonuses have no units to lose."""
+        rewards = self.reward_scaler(steps["rewards"], steps["terminated"])
+        return rewards + steps["bonuses"] if "bonuses" in steps else rewards
 
-    def reward_scales(self) -> Floats:
-        """[groups] What `scaled` multiplies by."""
-        return self._reward_scaler.scales() if self._reward_scaler else np.ones(1, np.float32)
+    def restate(self, figure: str, times: Array, counted: Flags) -> None:
+        """Put a figure into the domain's units: a mean value of steps at `times` [groups, ...]."""
+        means = np.array([[figures[figure]] for figures in self._figures])
+        times, counted = (each.reshape(len(means), -1) for each in (times, counted))
+        raw = self.reward_scaler.raw_returns(means, times) * counted
+        means = raw.sum(axis=1) / counted.sum(axis=1).clip(min=1)
+        for figures, mean in zip(self._figures, means.tolist(), strict=True):
+            figures[figure] = mean
 
     def metrics(self) -> Metrics:
         return self.by_group(self._figures)
@@ -109,24 +117,23 @@ class AgentLearners(Optimizer):
         }
 
     def learned(self) -> Parameters:
-        return self.stack.learned()
+        return self.stack.learned() | self.reward_scaler.learned()
 
     def set_learned(self, learned: Parameters) -> None:
         self.stack.set_learned(learned)
+        self.reward_scaler.set_learned(learned)
 
     def state(self) -> State:
-        rewards = self._reward_scaler.state() if self._reward_scaler else None
         return {
             "descents": self.stack.state(),
-            "reward_scaler": rewards,
+            "reward_scaler": self.reward_scaler.state(),
             "states": self._states.array,
         }
 
     def load(self, state: State) -> None:
         self.stack.load(state["descents"])
         self._states.array = state["states"]
-        if self._reward_scaler:
-            self._reward_scaler.load(state["reward_scaler"])
+        self.reward_scaler.load(state["reward_scaler"])
 
 
 def joined(inputs: Floats, present: Flags) -> Floats:

@@ -120,8 +120,9 @@ class AidSettings(ActorCriticSettings):
             raise SettingError("refresh", "needs method.self_imitation, whose buffer it draws on")
         if self.shaping and not self.gamma:
             raise SettingError("shaping", "needs a gamma above 0")
-        if self.pretraining and self.pretraining.loss != "actions":
-            self.refuse_unused(["normalise_rewards"], "would undo the values that pretraining fits")
+        fits_values = self.pretraining and self.pretraining.loss != "actions"
+        if fits_values and self.normalise_rewards == "returns":
+            raise SettingError("normalise_rewards", "would undo the values that pretraining fits")
         return self
 
     def check_fit(self, spec: Spec) -> None:

@@ -46,7 +46,8 @@ class ActorCritics(AgentLearners):
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
-        super().__init__(settings, spec, scaler, context)
+        rewards = settings.reward_scaler(spec, len(settings.groups(spec)), by_returns=True)
+        super().__init__(settings, spec, scaler, rewards, context)
         self.settings, self.stack = settings, ActorCritic(settings, spec, context)
 
     def champion(self) -> Parameters:
@@ -127,7 +128,8 @@ class ActorCritics(AgentLearners):
 
     def gains(self, view: View, seen: Evaluation) -> Tensor:
         """[learners, rows, 1] How far the frames' "returns" lie above their values."""
-        returns = view.streams["returns"] * self.reward_scales()[:, None, None]
+        streams = view.streams
+        returns = self.reward_scaler.scaled_returns(streams["returns"], streams["next_times"] - 1)
         return (
             self.as_values(self.rows(returns.astype(np.float32))) - seen.values
         ) * view.steps.acted
@@ -142,7 +144,8 @@ class ActorCritics(AgentLearners):
             values = self.as_returns(self.following(view, seen.values, seen.memory)).numpy(
                 force=True
             )
-            tails = self.groups.by_agent(values / self.reward_scales()[:, None, None])
+            times = view.streams["next_times"].reshape(values.shape)
+            tails = self.groups.by_agent(self.reward_scaler.raw_returns(values, times))
             rewards[rows] += self.settings.gamma * tails * cut[rows]
         return rewards
 

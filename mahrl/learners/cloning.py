@@ -9,14 +9,17 @@ from mahrl.arrays import Array, Doubles, Metrics, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners.aid_settings import Pretraining
-from mahrl.learners.appraisal import ActorCritics, shares_of
+from mahrl.learners.appraisal import ActorCritics, View, shares_of
 from mahrl.learners.descent import Adam
-from mahrl.learners.distribution import Sigmoids
+from mahrl.learners.distribution import Sigmoids, forbidding
+from mahrl.learners.reward_scaling import RewardScaler
 from mahrl.learners.reward_settings import Demonstrations
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.optimizer import Archive
 from mahrl.spec import Spec
+
+_PAID = ("rewards", "acted", "terminated", "truncated", "next_times")
 
 
 class Cloning(ActorCritics):
@@ -34,10 +37,25 @@ class Cloning(ActorCritics):
         self.stack.descents["weights"] = Adam(self.stack.weights)
         if pretraining.heads == "one_versus_all":
             self.stack.heads = Sigmoids
+        if pretraining.loss == "actions":
+            self.reward_scaler = RewardScaler()
+        # Made certain, the one option of a choice that an agent lacks has nothing to teach.
+        padding = (spec.action_mask & ~spec.own_outputs[:, spec.continuous :])[self.groups.members]
+        self._certain = -forbidding(torch.from_numpy(~padding[:, :1])).to(context.device)
+
+    def view(self, frames: Table, length: int = 1, streams: Table | None = None) -> View:
+        view = super().view(frames, length, streams)
+        return view._replace(steps=view.steps._replace(penalty=view.steps.penalty + self._certain))
 
     def borrow(self, archive: Archive) -> None:
         frames = self.demonstrated(archive, self._shown)
-        self._frames = frames | {"returns": self.returns(frames, frames["rewards"])}
+        streams = self.groups.streams({name: frames[name] for name in _PAID}, 1)
+        self.reward_scaler.add(streams)
+        # What follows a truncation is worth nothing, once scaled.
+        offsets = self.reward_scaler.offsets(streams["next_times"])
+        tails = self.settings.gamma * self.groups.by_agent(offsets)
+        rewards = frames["rewards"] + tails * (frames["truncated"] & ~frames["terminated"])
+        self._frames = frames | {"returns": self.returns(frames, rewards)}
         for batch in self.in_batches(frames):
             self.measure_states(batch)
             if self.scaler:

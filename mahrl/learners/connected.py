@@ -8,18 +8,20 @@ from torch import Tensor
 
 from mahrl.arrays import Array, Flags, Metrics, Parameters, State
 from mahrl.context import Context
-from mahrl.jobs import Table
+from mahrl.jobs import Result, Table
+from mahrl.learners import losses
 from mahrl.learners.deterministic import TD3
 from mahrl.learners.learner import Batch, Learner, Task, unstacked
 from mahrl.learners.off_policy import OffPolicyLearners
 from mahrl.learners.off_policy_settings import OffPolicySettings, TD3Settings
-from mahrl.learners.scaling import ObservationScaler
+from mahrl.learners.scaling import ObservationScaler, Standardiser
 from mahrl.networks.autograd import Pull, pullback
 from mahrl.policies.connected import remaining
 from mahrl.policies.connected_settings import Connected
 from mahrl.spec import Spec
 
 LOWER = "lower_"  # what the names of its weights and figures start with
+LEAST_SAMPLES = 1000  # frames that a scaler measures before it is frozen
 
 
 class ConnectedLearners(OffPolicyLearners):
@@ -39,10 +41,13 @@ class ConnectedLearners(OffPolicyLearners):
         context: Context,
     ) -> None:
         self._connected, goals = connected, len(connected.places(spec))
+        self._own_goals = own = connected.own_goals(spec)[settings.groups(spec).members[:, 0]]
         below = task._replace(build=connected.build, inputs=task.inputs + goals)
+        if task.padded_inputs is not None:
+            below = below._replace(padded_inputs=task.padded_inputs + (~own).sum(axis=1))
         self.lower = TD3(TD3Settings(), below, context)
         self._network = connected.build(below.inputs, spec.continuous)
-        upper = new_learner(task._replace(goals=goals, through=self._through))
+        upper = new_learner(task._replace(goals=goals, own_goals=own, through=self._through))
         held = settings.model_copy(update={"n_step": settings.n_step * connected.hold})
         super().__init__(held, spec, upper, scaler, context)
         self._lower_updates, self._lower_figures = 0, list[Metrics]()
@@ -51,8 +56,17 @@ class ConnectedLearners(OffPolicyLearners):
         """The present lower policy's actions. Slopes pass to the goals, and to no weight."""
         weights, seen = self.lower.tensors["actors"], torch.cat([inputs, goals], dim=2)
         drive, pull = pullback(self._network, weights, seen, to_inputs=True)
-        actions = drive.tanh()
-        return actions, lambda slope: pull(slope * (1 - actions.square()))[..., inputs.shape[2] :]
+        actions, steepness = (
+            losses.masked(each, self.lower.own_outputs)
+            for each in (drive.tanh(), 1 - drive.tanh().square())
+        )
+        return actions, lambda slope: pull(slope * steepness)[..., inputs.shape[2] :]
+
+    def tell(self, result: Result) -> None:
+        """Running statistics would shift what the lower policy sees, after it has learned."""
+        if isinstance(self.scaler, Standardiser):
+            self.scaler.frozen = self._frames >= max(self._settings.warmup, LEAST_SAMPLES)
+        super().tell(result)
 
     def champion(self) -> Parameters:
         return super().champion() | {"lower": self.lower.copy_of("actors")}
@@ -80,9 +94,10 @@ class ConnectedLearners(OffPolicyLearners):
             return self.replay.take(name, rows)[:, None]
 
         before, after, times = map(column, ("observations", "next_observations", "next_times"))
-        moved = connected.position(after) - connected.position(before)
+        moved = connected.position(after, self.scales()) - connected.position(before, self.scales())
         # A random length too, or hardly any goal would be near.
         goals = (rng.uniform(-1, 1, moved.shape) * rng.random((*times.shape, 1))).astype(np.float32)
+        goals *= self._own_goals[:, None, None]
         left, no_mask = remaining(goals, moved), column("action_mask")
         lengths = [np.linalg.norm(each, axis=3, keepdims=True) for each in (goals, left)]
         arrays = (

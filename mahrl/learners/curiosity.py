@@ -8,6 +8,7 @@ from torch import Tensor
 from mahrl.arrays import Array
 from mahrl.jobs import Table
 from mahrl.learners.agents import AgentLearners
+from mahrl.learners.distribution import forbidding
 from mahrl.learners.reward_settings import Curiosity
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.learners.side_learner import SideLearner
@@ -23,6 +24,10 @@ class Curious(SideLearner):
     ) -> None:
         super().__init__(method.curiosity_networks(learner.spec), learner.groups, learner.context)
         self._learner, self._settings = learner, settings
+        own = learner.spec.own_values[learner.groups.members[:, :1]]
+        self._own = torch.tensor(own, dtype=torch.float32, device=learner.context.device)
+        options = learner.spec.action_mask[learner.groups.members[:, :1]]
+        self._penalty = forbidding(torch.from_numpy(options).to(learner.context.device))
         learner.bonuses.append(self.bonuses)
 
     def bonuses(self, streams: Table) -> Array:
@@ -63,9 +68,11 @@ class Curious(SideLearner):
         here, there = encoder(torch.cat([before, after], dim=1)).chunk(2, dim=1)
         guess = inverse(torch.cat([here, there], dim=2))
         split = spec.continuous
-        loss = (guess[..., :split] - actions[..., :split]).square().sum(dim=2, keepdim=True) / 2
+        misses = (guess[..., :split] - actions[..., :split]) * self._own
+        loss = misses.square().sum(dim=2, keepdim=True) / 2
+        scores = guess[..., split:] + self._penalty
         for choice in spec.choices:
-            logs = guess[..., split:][..., choice].log_softmax(dim=2)
+            logs = scores[..., choice].log_softmax(dim=2)
             loss = loss - (logs * actions[..., split:][..., choice]).sum(dim=2, keepdim=True)
         expected = ahead(torch.cat([here.detach(), actions], dim=2))
         return loss, (expected - there.detach()).square().sum(dim=2, keepdim=True) / 2

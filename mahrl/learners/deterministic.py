@@ -4,13 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Array, Parameters
+from mahrl.arrays import Array, Doubles, Parameters
 from mahrl.context import Context
 from mahrl.learners import losses
 from mahrl.learners.actions import Actions
 from mahrl.learners.learner import Batch, Learner, Report, Task, critique, critique_to_learn
 from mahrl.learners.off_policy_settings import D4PGSettings, DDPGSettings, TD3Settings
 from mahrl.networks.autograd import forward, pullback
+
+MARGIN = 0.25  # of the returns' range, which atoms also cover on each side of it
 
 
 class DDPG(Learner):
@@ -27,8 +29,13 @@ class DDPG(Learner):
         self._actor = task.build(task.inputs, task.goals or actions.width)
         self._through, self.normals = task.through, task.continuous
         self._critic = task.build(seen + actions.width, self.critic_outputs)
-        self._actors = self._trained("actors", self._actor, task.learners)
-        self._critics = self._trained("critics", self._critic, self.critics_each * task.learners)
+        self._actors = self._trained("actors", self._actor, task.learners, task.padded_inputs)
+        count = self.critics_each * task.learners
+        self._critics = self._trained("critics", self._critic, count, task.padded_for_critics)
+        self.own_outputs, self._own_drives = (
+            self._mask(task.own_outputs),
+            self._mask(task.own_drives),
+        )
         self._target_actors = self.own("target_actors", self._actors)
         self._target_critics = self.own("target_critics", self._critics)
 
@@ -41,10 +48,11 @@ class DDPG(Learner):
         settings, now, actions = self._settings, self._context.now, self._actions
         seen, next_seen = self._seen(batch)
         drive = forward(self._actor, self._target_actors, batch.next_observations)
-        greedy = actions.greedy(drive, batch.next_mask)
+        greedy = losses.masked(actions.greedy(drive, batch.next_mask), self._own_drives)
         next_action = self._blurred(self._through(batch.next_observations, greedy)[0], batch.normal)
+        next_action = losses.masked(next_action, self.own_outputs)
         following = critique(self._critic, self._target_critics, next_seen, next_action)
-        taken = actions.encoded(batch.actions)
+        taken = losses.masked(actions.encoded(batch.actions), self.own_outputs)
         outputs, pull = critique_to_learn(self._critic, self._critics, seen, taken)
         report, slope = self._judge(outputs, following, batch)
         self.descents["critics"].step(pull(slope * batch.weights), now(settings.critic_rate))
@@ -59,13 +67,14 @@ class DDPG(Learner):
         """The loss is the mean over rows of the penalty on the actor's outputs, less the value."""
         settings, actors, actions = self._settings, self._actors, self._actions
         drive, to_weights = pullback(self._actor, actors, batch.observations)
-        greedy = actions.greedy(drive, batch.mask)
+        greedy = losses.masked(actions.greedy(drive, batch.mask), self._own_drives)
         action, to_greedy = self._through(batch.observations, greedy)
         inputs, rows = torch.cat([seen, action], dim=2), drive.shape[1]
         outputs, to_inputs = pullback(self._critic, self._critics[: len(actors)], inputs, True)
         on_action = to_inputs(self._value_slope(outputs, -1 / rows))[..., seen.shape[2] :]
         slope = actions.slope(drive, batch.mask, greedy, to_greedy(on_action))
         slope.add_(drive, alpha=2 * settings.saturation_penalty / rows)
+        slope = losses.masked(slope, self._own_drives)
         self.descents["actors"].step(to_weights(slope), self._context.now(settings.actor_rate))
         self._target_actors.lerp_(actors, settings.tau)
 
@@ -79,6 +88,9 @@ class DDPG(Learner):
         taken = self._actions.encoded(team.actions) * team.others
         expected = self._actions.greedy(drive, team.next_mask)
         expected = self._blurred(expected, team.normal) * team.next_others
+        if self.own_outputs is not None:
+            own = self.own_outputs[self._learner_of, 0]
+            taken, expected = taken * own, expected * own
         return (
             torch.cat([batch.observations, team.seen, taken.flatten(2)], dim=2),
             torch.cat([batch.next_observations, team.next_seen, expected.flatten(2)], dim=2),
@@ -123,8 +135,30 @@ class D4PG(DDPG):
     def __init__(self, settings: D4PGSettings, task: Task, context: Context) -> None:
         self.critic_outputs = settings.atoms
         super().__init__(settings, task, context)
-        span = settings.lowest_return, settings.highest_return
-        self._atoms = torch.linspace(*span, settings.atoms, device=context.device)
+        self._stated = settings.lowest_return, settings.highest_return
+        if None in self._stated:
+            self.own("span", torch.tensor([[-1.0, 1.0]] * task.learners))
+        self.rescale(np.ones(task.learners))
+
+    def cover(self, returns: Doubles) -> None:
+        """Span these scaled returns [learners, *], and 0, with room for better and worse ones."""
+        low, high = returns.min(axis=1, initial=0), returns.max(axis=1, initial=0)
+        room = np.where(high > low, MARGIN * (high - low), 1)
+        self.tensors["span"].copy_(torch.from_numpy(np.stack([low - room, high + room], axis=1)))
+
+    def rescale(self, scales: Array) -> None:
+        """Place the atoms. A bound that the keys state is multiplied by `scales` [learners]."""
+        (lowest, highest), atoms = self._stated, []
+        spans = (
+            self.tensors["span"].tolist() if None in self._stated else [(0, 0)] * len(self._actors)
+        )
+        for (low, high), scale in zip(spans, np.resize(scales, len(spans)).tolist(), strict=True):
+            least_width = (high - low) * MARGIN
+            low = low if lowest is None else lowest * scale
+            high = max(high, low + least_width) if highest is None else highest * scale
+            low = min(low, high - least_width) if lowest is None else low
+            atoms.append(torch.linspace(low, high, self.critic_outputs, device=self._actors.device))
+        self._atoms = torch.stack(atoms)[:, None]
 
     def _judge(self, outputs: Tensor, following: Tensor, batch: Batch) -> tuple[Report, Tensor]:
         chances_t = following.softmax(dim=3)

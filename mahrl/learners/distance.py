@@ -168,7 +168,8 @@ class Distance(SideLearner):
                 np.moveaxis(self._paid(embedded, table["next_times"]), 0, 2),
                 replay.ring.columns,
             )
-            columns["rewards"][rows] += fresh - columns["distance_rewards"][rows]
+            paid = columns["bonuses" if "bonuses" in columns else "rewards"]
+            paid[rows] += fresh - columns["distance_rewards"][rows]
             columns["distance_rewards"][rows] = fresh
 
     def state(self) -> State:

@@ -19,7 +19,8 @@ class DQN(Learner):
         self._settings, self._choices = settings, task.choices
         self._actions = Actions(0, task.choices, context.device)
         self._network = task.build(task.inputs, self._actions.options)
-        self._weights = self._trained("actors", self._network, task.learners)
+        self._weights = self._trained("actors", self._network, task.learners, task.padded_inputs)
+        self._own = self._mask(task.own_outputs)
         self._targets = self.own("targets", self._weights)
 
     def exploration(self) -> Parameters:
@@ -30,20 +31,21 @@ class DQN(Learner):
         next_q = picker = forward(self._network, self._targets, batch.next_observations)
         if settings.double:
             picker = forward(self._network, self._weights, batch.next_observations)
-        next_value = _sum_at(next_q, losses.best_options(picker, batch.next_mask, self._choices))
+        next_value = self._sum_at(
+            next_q, losses.best_options(picker, batch.next_mask, self._choices)
+        )
 
         values, pull = pullback(self._network, self._weights, batch.observations)
         taken = self._actions.places(batch.actions)
-        q = _sum_at(values, taken)
+        q = self._sum_at(values, taken)
         errors = q - torch.addcmul(batch.rewards, batch.discounts, next_value)
         slope = torch.zeros_like(values).scatter_(
             2, taken, (2 * errors * batch.weights).expand_as(taken)
         )
-        descent.step(pull(slope), self._context.now(settings.rate))
+        descent.step(pull(losses.masked(slope, self._own)), self._context.now(settings.rate))
         if descent.steps % settings.target_every == 0:
             self._targets.copy_(self._weights)
         return Report(q[None], errors[None])
 
-
-def _sum_at(values: Tensor, places: Tensor) -> Tensor:
-    return values.gather(2, places).sum(dim=2, keepdim=True)
+    def _sum_at(self, values: Tensor, places: Tensor) -> Tensor:
+        return losses.masked(values, self._own).gather(2, places).sum(dim=2, keepdim=True)

@@ -9,6 +9,7 @@ import numpy as np
 from mahrl.arrays import Array, Floats
 from mahrl.errors import InputError, suggest
 from mahrl.groups import Groups
+from mahrl.learners.scaling import reciprocal
 from mahrl.networks.dense import Dense
 from mahrl.policies.inputs import encoded_actions
 from mahrl.spec import Spec
@@ -46,7 +47,7 @@ class Dynamics:
         owned = zip(self.networks, np.split(self.weights, [self.networks[0].size], 1), strict=True)
         given = [forward(each, own, inputs)[0] for each, own in owned]
         mean, scale = self.scaler[:, :, None, size:]
-        outputs = np.concatenate(given, axis=2) / scale + mean
+        outputs = np.concatenate(given, axis=2) * reciprocal(scale) + mean
         return observations + outputs[..., :-1], outputs[..., -1]
 
     def predict(self, agent: str, observation: Any, action: Any) -> tuple[Floats, float]:

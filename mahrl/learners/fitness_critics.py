@@ -3,20 +3,21 @@
 import numpy as np
 import torch
 
-from mahrl.arrays import Doubles, Floats, State
+from mahrl.arrays import Doubles, Floats, Parameters, State
 from mahrl.context import Context
 from mahrl.groups import Groups
 from mahrl.jobs import Result
 from mahrl.learners.model_settings import FitnessCriticSettings
-from mahrl.learners.scaling import Moments
+from mahrl.learners.scaling import Moments, Standardiser
 from mahrl.learners.side_learner import SideLearner
 from mahrl.networks.autograd import forward, pullback
 from mahrl.networks.dense import Dense
-from mahrl.policies.inputs import encoded_actions
+from mahrl.policies.inputs import encoded_actions, standardised
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
 
 ROWS_JUDGED_AT_ONCE = 2048
+ROUNDING = 1e-12  # of a return, as a share of it
 
 
 class FitnessCritics(SideLearner):
@@ -28,6 +29,7 @@ class FitnessCritics(SideLearner):
         self._network = Dense((inputs, *settings.hidden, 1))
         super().__init__([self._network], Groups(spec.agents), context)
         self._replay, self._returns = Ring(settings.buffer), Moments(1, 1)
+        self._scaler = Standardiser(spec, self._groups) if settings.normalises(spec) else None
 
     def assign(self, result: Result) -> Doubles:
         """[episodes, agents] Learn from these episodes, then judge them."""
@@ -37,7 +39,9 @@ class FitnessCritics(SideLearner):
         inputs = np.concatenate([steps["observations"][scored], actions], axis=2)
         self._returns.add(result.returns[None, :, None], np.ones((1, len(result.returns)), bool))
         _, mean, variance = self._returns.array.ravel().tolist()
-        if variance < 1e-12:  # a critic would only add noise to returns that are all the same
+        if self._scaler:
+            self._scaler.add(steps)
+        if variance <= (ROUNDING * mean) ** 2:  # a critic would only add noise to equal returns
             return result.returns[:, None]
         shuffled = self._context.rng.permutation(len(episode))[: self._replay.capacity]
         table = {"inputs": inputs, "acted": acted, "returns": result.returns[episode]}
@@ -58,10 +62,10 @@ class FitnessCritics(SideLearner):
         for rows in context.rng.integers(
             len(self._replay), size=(settings.updates, settings.batch)
         ):
+            seen = self._standard(columns["inputs"][rows])
             targets = (columns["returns"][rows, None, None] - mean) / deviation
             inputs, acted, wanted = (
-                self._by_agent(each)
-                for each in (columns["inputs"][rows], columns["acted"][rows, :, None], targets)
+                self._by_agent(each) for each in (seen, columns["acted"][rows, :, None], targets)
             )
             values, pull = pullback(self._network, self._weights, inputs)
             errors = (values - wanted) * acted
@@ -73,9 +77,24 @@ class FitnessCritics(SideLearner):
 
     def _values(self, inputs: Floats) -> Floats:
         """[frames, agents] from [frames, agents, *]."""
-        pieces = self._by_agent(inputs).split(ROWS_JUDGED_AT_ONCE, dim=1)
+        pieces = self._by_agent(self._standard(inputs)).split(ROWS_JUDGED_AT_ONCE, dim=1)
         values = torch.cat([forward(self._network, self._weights, each) for each in pieces], dim=1)
         return values[..., 0].T.numpy(force=True)
+
+    def _standard(self, inputs: Floats) -> Floats:
+        """For inputs [frames, agents, *], which start with the observation."""
+        if not self._scaler:
+            return inputs
+        seen, actions = np.split(inputs, [self._spec.observation_size], axis=2)
+        return np.concatenate([standardised(seen, self._scaler.scales), actions], axis=2)
+
+    def learned(self) -> Parameters:
+        return super().learned() | (self._scaler.learned() if self._scaler else {})
+
+    def set_learned(self, learned: Parameters) -> None:
+        super().set_learned(learned)
+        if self._scaler:
+            self._scaler.set_learned(learned)
 
     def _by_agent(self, column: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(column).to(self._context.device, torch.float32).transpose(0, 1)

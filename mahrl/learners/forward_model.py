@@ -114,8 +114,10 @@ class ForwardModel(SideLearner):
         *seen, actions, acted = (self._replay.take(name, rows) for name in names)
         mean, scale = model.scaler[:, :, None, size:]
         arrays = model.inputs(seen[0], actions), (model.columns(*seen)[..., size:] - mean) * scale
+        # What has never varied, such as padding, is predicted by its mean alone.
         inputs, targets, counted = (
-            torch.from_numpy(each).to(context.device) for each in (*arrays, acted[..., None])
+            torch.from_numpy(each).to(context.device)
+            for each in (*arrays, acted[..., None] & (scale > 0))
         )
         outputs, pulls = zip(
             *(pullback(each, own, inputs) for each, own in self._owned(self._weights)), strict=True

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Metrics, Parameters
+from mahrl.arrays import Flags, Floats, Metrics, Parameters
 from mahrl.context import Context
-from mahrl.jobs import Result
+from mahrl.jobs import Result, Table
 from mahrl.learners.dqn import DQN
 from mahrl.learners.learner import Task
 from mahrl.learners.off_policy import OffPolicyLearners
 from mahrl.learners.off_policy_settings import DQNSettings, OffPolicySettings
+from mahrl.learners.scaling import ObservationScaler
 from mahrl.policies.hierarchy import HierarchicalPolicy
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.schema import Settings
@@ -49,9 +50,10 @@ class SelectorLearners(Guide):
         selector: DQNSettings,
         n_step: int,
         policy: HierarchicalPolicy,
+        scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
-        self._policy, self._hold = policy, policy.upper.hold
+        self._policy, self._hold, self._shared_scaler = policy, policy.upper.hold, scaler
         inputs, agents = policy.upper.inputs.size, len(policy.spec.agents)
         spec = replace(
             policy.spec,
@@ -59,9 +61,23 @@ class SelectorLearners(Guide):
             observation_spaces=(Space("Box", (inputs,)),) * agents,
             action_spaces=(Space("Discrete", sizes=(len(policy.options),), starts=(0,)),) * agents,
         )
-        task = Task(method.build, len(method.groups(spec)), inputs, 0, spec.choices)
+        groups = method.groups(spec)
+        task = Task(method.build, len(groups), inputs, 0, spec.choices)
+        task = task._replace(padded_inputs=policy.spec.padded_inputs[groups.members[:, 0]])
         settings = feeding(method, selector, n_step=n_step * self._hold)
         super().__init__(settings, spec, DQN(selector, task, context), None, context)
+
+    def scales(self) -> Floats | None:
+        """The skills' scaler, which leaves the time alone."""
+        if not self._shared_scaler:
+            return None
+        shared = self._shared_scaler.scales[:, self.groups.members[:, :1], None]
+        scales = np.zeros((*shared.shape[:-1], self.spec.observation_size), np.float32)
+        scales[1], scales[..., : shared.shape[-1]] = 1, shared
+        return scales
+
+    def _decided(self, streams: Table) -> Flags:
+        return streams["acted"] & streams["chose"]
 
     def tell(self, result: Result) -> None:
         steps, policy = result.transitions, self._policy
@@ -72,7 +88,7 @@ class SelectorLearners(Guide):
             "observations": policy.selector_inputs(steps["observations"], times - 1),
             "action_mask": np.ones_like(available),  # DQN has no use for it
             "actions": steps["option"].clip(min=0)[..., None].astype(np.float32),
-            "acted": steps["acted"] & chose,
+            "chose": chose,
             "next_observations": policy.selector_inputs(following, times),
             "next_action_mask": available,
         }

@@ -4,14 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.arrays import Array, Metrics, Parameters
+from mahrl.arrays import Array, Flags, Ints, Metrics, Parameters
+from mahrl.groups import Groups
 from mahrl.learners.descent import Adam
 from mahrl.learners.stack import Stack
 from mahrl.networks.autograd import Pull, forward, is_compiled, pullback
 from mahrl.networks.base import Network
+from mahrl.spec import Spec
 
 ROWS_AT_ONCE = 16_384  # sampled together, to spread the cost of sampling over several updates
 
@@ -32,6 +35,33 @@ class Task(NamedTuple):
     learner_of: tuple[int, ...] = ()  # each agent, if so
     goals: int = 0  # if actors give so many, and not actions
     through: Through = lambda inputs, given: (given, lambda slope: slope)
+    # Padding. Where these are None, there is none.
+    own_outputs: Flags | None = None  # [learners, continuous + options]
+    own_goals: Flags | None = None  # [learners, goals]
+    padded_inputs: Ints | None = None  # [learners] how many
+
+    def padded_for(self, spec: Spec, groups: Groups, each: int = 1) -> "Task":
+        """With `each` learners for each group. Only what all of its agents lack is padding."""
+        members, filled = groups.members, groups.filled
+        own = spec.own_outputs[members].any(axis=1, where=filled[..., None])
+        inputs = spec.padded_inputs[members].min(axis=1, where=filled, initial=self.inputs)
+        return self._replace(own_outputs=own.repeat(each, 0), padded_inputs=inputs.repeat(each))
+
+    @property
+    def own_values(self) -> Flags | None:
+        return None if self.own_outputs is None else self.own_outputs[:, : self.continuous]
+
+    @property
+    def own_drives(self) -> Flags | None:
+        """Of an actor's outputs."""
+        return self.own_goals if self.goals else self.own_outputs
+
+    @property
+    def padded_for_critics(self) -> Ints | None:
+        if self.padded_inputs is None or self.own_outputs is None or self.central:
+            return None
+        padded: Ints = self.padded_inputs + np.count_nonzero(~self.own_outputs, axis=1)
+        return padded
 
 
 class Teammates(NamedTuple):
@@ -110,8 +140,14 @@ class Learner(Stack, ABC):
         self.check(names, losses, noun, keys)
         return [{"q": value, "loss": loss} for value, loss in zip(values, losses, strict=True)]
 
-    def _trained(self, name: str, network: Network, count: int) -> Tensor:
-        weights = self.own(name, network.draw(count, self._context.rng))
+    def _mask(self, own: Flags | None) -> Tensor | None:
+        """[learners, 1, *] from a task's flags, for `losses.masked`."""
+        if own is None or own.all():
+            return None
+        return torch.tensor(own[:, None], dtype=torch.float32, device=self._context.device)
+
+    def _trained(self, name: str, network: Network, count: int, padded: Ints | None) -> Tensor:
+        weights = self.own(name, network.unpadded(network.draw(count, self._context.rng), padded))
         self.descents[name] = Adam(weights)
         self.needs_autograd |= not is_compiled(network, weights)
         return weights

@@ -7,6 +7,8 @@ from mahrl.networks.base import Network
 from mahrl.optimizer import Archive, Lent
 from mahrl.spec import Spec
 
+_SHARED = ("time_feature", "bounds")
+
 
 def borrowed_teacher(settings: AidSettings, spec: Spec, archive: Archive, folder: str) -> Lent:
     try:
@@ -22,14 +24,17 @@ def _check(settings: AidSettings, spec: Spec, lent: Lent) -> None:
         raise InputError("should be a run of clone, a2c, a3c, acktr, ppo or mappo")
     if getattr(theirs, "agents", None):
         raise InputError("its agents have keys of their own, and a teacher has one network")
-    for name in ("normalise_observations", "time_feature", "bounds"):
-        if getattr(theirs, name) != getattr(settings, name):
-            raise InputError(f"it has {name}: {getattr(theirs, name)}; give this run the same")
+    differs = {name: getattr(theirs, name) != getattr(settings, name) for name in _SHARED}
+    differs["normalise_observations"] = theirs.normalises(lent.spec) != settings.normalises(spec)
+    for name in filter(differs.get, differs):
+        given = getattr(theirs, name) if name in _SHARED else theirs.normalises(lent.spec)
+        raise InputError(f"it has {name}: {given}; give this run the same")
     groups, own_groups = theirs.groups(lent.spec).names, settings.groups(spec).names
     if len(groups) > 1 and groups != own_groups:
         raise InputError(f"it has networks for {groups}, not {own_groups}")
-    sizes = lent.spec.observation_size, spec.observation_size
-    if settings.scaler(spec) and sizes[0] != sizes[1]:
+    scalers = theirs.scaler(lent.spec), settings.scaler(spec)
+    sizes = [each.scales.shape[2] if each else 0 for each in scalers]
+    if sizes[0] != sizes[1]:
         raise InputError(f"it normalises {sizes[0]} observed values, not {sizes[1]}")
 
     actor, own = theirs.networks(lent.spec)[0], settings.networks(spec)[0]

@@ -12,6 +12,11 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 SQUEEZE_SLOPE = 0.01
 
 
+def masked(values: Tensor, own: Tensor | None) -> Tensor:
+    """With 0 for padding. A mask of None says that there is none."""
+    return values if own is None else values * own
+
+
 def squeezed(returns: Tensor) -> Tensor:
     """h(z) = sign(z) (sqrt(|z| + 1) - 1) + SQUEEZE_SLOPE z (Pohlen et al. 2018)."""
     return returns / ((returns.abs() + 1).sqrt() + 1) + SQUEEZE_SLOPE * returns
@@ -34,15 +39,20 @@ def clipped_double_q_target(reward_t: Tensor, discount_t: Tensor, q_t: Tensor) -
     return torch.addcmul(reward_t, discount_t, q_t.amin(dim=0))
 
 
-def squashed_sample(outputs: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
-    """tanh of a Gaussian sample, and its log density, from means and then log deviations."""
+def squashed_sample(
+    outputs: Tensor, normal: Tensor, own: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """tanh of a Gaussian sample, and its log density, from means and then log deviations.
+
+    Values whose `own` is 0 are padding.
+    """
     mean, log_std = outputs.chunk(2, dim=-1)
     log_std = log_std.clamp(*LOG_STD_RANGE)
     drive = torch.addcmul(mean, log_std.exp(), normal)
     # log(1 - tanh(x)^2), in a form that stays finite.
     log_slope = 2 * (math.log(2) - drive - torch.nn.functional.softplus(-2 * drive))
     log_density = -0.5 * normal.square() - LOG_SQRT_2PI - log_std - log_slope
-    return drive.tanh(), log_density.sum(dim=-1, keepdim=True)
+    return masked(drive.tanh(), own), masked(log_density, own).sum(dim=-1, keepdim=True)
 
 
 def squashed_slopes(
@@ -60,12 +70,10 @@ def projected_target(
 ) -> Tensor:
     """[..., atoms] The next return distribution, shifted, clipped and spread linearly over `atoms`.
 
-    reward_t and discount_t [..., 1]; chances_t [..., atoms]; atoms [atoms], evenly spaced.
+    reward_t and discount_t [..., 1]; chances_t [..., atoms]; atoms [..., atoms], evenly spaced.
     """
-    last = len(atoms) - 1
-    place = (torch.addcmul(reward_t, discount_t, atoms) - atoms[0]) * (
-        last / (atoms[-1] - atoms[0])
-    )
+    last, low, high = atoms.shape[-1] - 1, atoms[..., :1], atoms[..., -1:]
+    place = (torch.addcmul(reward_t, discount_t, atoms) - low) * (last / (high - low))
     place.clamp_(0, last)
     if not place.is_cpu:  # a GPU's scatter adds in no fixed order
         distances = (place[..., None] - torch.arange(last + 1, device=place.device)).abs()

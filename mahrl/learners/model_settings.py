@@ -70,3 +70,10 @@ class FitnessCriticSettings(Settings):
     updates: Count = key(100, "Updates in each generation.")
     batch: Count = key(256, "Steps in each update.")
     buffer: Count = key(50_000, "Frames that the critics learn from.")
+    normalise_observations: bool | None = key(
+        None, "Standardise what critics observe; null means on, except in built-in domains."
+    )
+
+    def normalises(self, spec: Spec) -> bool:
+        given = self.normalise_observations
+        return spec.has_units if given is None else given

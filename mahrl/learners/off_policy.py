@@ -9,14 +9,17 @@ from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Metrics, Parameter
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners.agents import AgentLearners, joined
+from mahrl.learners.deterministic import D4PG
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
 from mahrl.learners.off_policy_settings import OffPolicySettings
 from mahrl.learners.scaling import ObservationScaler
 from mahrl.replay.planes import Planes
+from mahrl.replay.returns import discounted_returns
 from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec
 
 PRIORITY_FLOOR = 1e-5
+SPAN_GENERATIONS = 32  # between measures of the returns' range
 
 
 class OffPolicyLearners(AgentLearners):
@@ -31,7 +34,8 @@ class OffPolicyLearners(AgentLearners):
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
-        super().__init__(settings, spec, scaler, context)
+        rewards = settings.reward_scaler(spec, len(settings.groups(spec)))
+        super().__init__(settings, spec, scaler, rewards, context)
         self._settings, self.stack = settings, learner
         streams, steps = (
             settings.envs * self.groups.members.shape[1],
@@ -49,7 +53,7 @@ class OffPolicyLearners(AgentLearners):
 
     def ask(self) -> Parameters:
         warming_up = (
-            {"epsilon": np.ones(1, np.float32)} if self._frames < self._settings.warmup else {}
+            {"warmup": np.ones(1, np.float32)} if self._frames < self._settings.warmup else {}
         )
         return self.champion() | self.stack.exploration() | warming_up
 
@@ -66,11 +70,30 @@ class OffPolicyLearners(AgentLearners):
         settings, self._figures = self._settings, []
         if self._frames < settings.warmup:
             return
+        self._show_returns()
         self.stack.actors_learn = False
         self._learn_until(settings.critic_pretraining)
         self.stack.actors_learn = True
         later = int(settings.updates_per_frame * (self._frames - settings.warmup))
         self._learn_until(settings.critic_pretraining + later)
+
+    def _show_returns(self) -> None:
+        """D4PG's atoms must cover them."""
+        if not (isinstance(self.stack, D4PG) and self._frames):
+            return
+        due = not self._updates or self.context.clock.generations % SPAN_GENERATIONS == 0
+        if due and "span" in self.stack.tensors:
+            rows = np.concatenate(list(self.replay.in_order(len(self.replay.ring))))
+            steps = self.replay.payments(np.tile(rows.ravel(), (len(self.groups), 1)))
+            acted = self.replay.take("acted", rows.reshape(1, -1))
+            paid, ended = (
+                np.moveaxis(each.reshape(-1, *rows.shape), 0, 2).reshape(len(rows), -1)
+                for each in (self.scaled(steps) * acted, steps["terminated"])
+            )
+            # Values bootstrap through a truncation, so these sums run on into the next episode.
+            returns = discounted_returns(paid, ended, self._settings.gamma)
+            self.stack.cover(returns.reshape(-1, len(self.groups)).T)
+        self.stack.rescale(self.reward_scaler.scales())
 
     def _learn_until(self, due: int) -> None:
         settings = self._settings
@@ -89,10 +112,15 @@ class OffPolicyLearners(AgentLearners):
                 self.replay.reweigh(rows, np.where(weights > 0, fresh, 0))
         if report:
             self._figures = self.stack.review(report, self.groups.names, "learner", "method")
+            latest = rows[:, -settings.batch :]
+            times = self.replay.take("next_times", latest) - 1
+            self.restate("q", times, np.ones(latest.shape, bool))
 
     def _batches(self, rows: Ints, weights: Doubles, count: int) -> list[Batch]:
         settings, replay, rng = self._settings, self.replay, self.context.rng
-        rewards, discounts, last = replay.look_ahead(rows, settings.n_step, settings.gamma)
+        rewards, discounts, last = replay.look_ahead(
+            rows, settings.n_step, settings.gamma, self.scaled
+        )
         shares = (weights > 0) / settings.batch
         if settings.replay == "prioritised":
             beta = 1 - self.context.now(settings.priorities.shortfall)
@@ -110,7 +138,7 @@ class OffPolicyLearners(AgentLearners):
             self.inputs(column("observations", rows), column("next_times", rows) - 1),
             column("action_mask", rows),
             column("actions", rows),
-            self.scaled(cut(rewards))[..., None].astype(np.float32),
+            cut(rewards)[..., None].astype(np.float32),
             cut(discounts)[..., None].astype(np.float32),
             self.inputs(column("next_observations", last), column("next_times", last)),
             column("next_action_mask", last),

@@ -102,12 +102,15 @@ class SACSettings(CriticSettings):
 
 class D4PGSettings(DDPGSettings):
     atoms: Annotated[Count, Field(ge=2)] = key(51, "Evenly spaced values of the return.")
-    lowest_return: Number = key(-100.0, "The first atom. It must suit the domain's rewards.")
-    highest_return: Number = key(100.0, "The last atom.")
+    lowest_return: Number | None = key(
+        None, "The first atom, in the domain's units; null follows the returns in replay."
+    )
+    highest_return: Number | None = key(None, "The last atom, likewise.")
 
     @model_validator(mode="after")
     def _atoms_have_room(self) -> Self:
-        if self.lowest_return >= self.highest_return:
+        low, high = self.lowest_return, self.highest_return
+        if low is not None and high is not None and low >= high:
             raise SettingError("lowest_return", "should be below method.highest_return")
         return self
 

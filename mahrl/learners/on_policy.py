@@ -78,7 +78,7 @@ class A2C(ActorCritics):
     def tell(self, result: Result) -> None:
         with self.mode():
             view = self.view(result.transitions, self.settings.steps, self.streams(result))
-            rewards = self.scaled(view.streams["rewards"])
+            rewards = self.scaled(view.streams)
             rewards = rewards + self._shaping(view.streams) if self._shaping else rewards
             seen = self._assess(view, self._order(result))
             self._take_note(view, seen)
@@ -92,6 +92,7 @@ class A2C(ActorCritics):
             columns = torch.cat([returns - advantages, advantages.square(), seen.entropies], dim=2)
             means = (columns * shares_of(view.steps.acted)).sum(dim=1).tolist()
         self._figures = [dict(zip(("value", "loss", "entropy"), row, strict=True)) for row in means]
+        self.restate("value", view.streams["next_times"] - 1, view.streams["acted"])
         self.stack.check(self.groups.names, [loss for _, loss, _ in means], "learner", "method")
 
     @property
@@ -109,7 +110,7 @@ class A2C(ActorCritics):
             frames, streams = segments[number]
             view = self.view(frames, self.settings.steps, streams)
             seen, shares = self.evaluate(view), shares_of(view.steps.acted)
-            gains = self._targets(view, seen, self.scaled(streams["rewards"]), pace=0)[0]
+            gains = self._targets(view, seen, self.scaled(streams), pace=0)[0]
             descent.step(seen.gradient(-2 * gains * shares, 0 * gains, None), PRETRAINING_RATE)
 
     def relive(self, frames: Table) -> None:
@@ -117,7 +118,8 @@ class A2C(ActorCritics):
         with self.mode():
             view = self.view(frames, self.settings.steps)
             seen = self._assess(view, np.arange(view.envs))
-            rewards = self.scaled(view.streams["rewards"])
+            self.reward_scaler.glimpse(view.streams)
+            rewards = self.scaled(view.streams)
             self._improve(view, seen, *self._targets(view, seen, rewards, pace=0))
 
     def _assess(self, view: View, order: Ints) -> Assessment:

@@ -20,7 +20,6 @@ class PPOSettings(OnPolicySettings):
     steps: Count = changed(OnPolicySettings, "steps", 128)
     rate: Rate = changed(OnPolicySettings, "rate", 5e-4)
     gae_lambda: Share = changed(OnPolicySettings, "gae_lambda", 0.95)
-    entropy: Rate = changed(OnPolicySettings, "entropy", 0.0)
     gradient_norm: Positive | None = changed(OnPolicySettings, "gradient_norm", 0.5)
     epochs: Count = key(10, "Passes over each generation's frames.")
     batch: Count = key(256, "A learner's rows in each update; with memory, in whole segments.")

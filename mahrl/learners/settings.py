@@ -9,13 +9,14 @@ from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.learners.bounds import Bounds
 from mahrl.learners.model_settings import Modelling
+from mahrl.learners.reward_scaling import CentredScaler, ReturnScaler, RewardScaler
 from mahrl.learners.reward_settings import Curiosity, Demonstrations, DistanceReward, RewardSettings
 from mahrl.learners.scaling import Extents, ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import Architecture, DenseSettings, GRUSettings, LSTMSettings
-from mahrl.policies.inputs import InputSettings
+from mahrl.policies.inputs import HIGHEST_BYTE, InputSettings
 from mahrl.schedule import Rate
 from mahrl.schema import (
     Amount,
@@ -25,6 +26,7 @@ from mahrl.schema import (
     Share,
     Switch,
     Whole,
+    expecting,
     key,
     section,
 )
@@ -35,6 +37,33 @@ SharedBy = Literal["agent", "type"]
 
 class DiscountSettings(Settings):
     gamma: Share = key(0.99, "The discount.")
+    normalise_rewards: Annotated[
+        bool | Literal["returns"] | None, expecting("true, false or returns")
+    ] = key(
+        None,
+        "Centre rewards and divide them by a running deviation; null means on, except in built-in "
+        "domains. `returns` only divides by the discounted return's, and clips at 10.",
+    )
+
+    @property
+    def tames_rewards(self) -> bool:
+        """Whether other keys already say what size of rewards is learned from."""
+        return False
+
+    @property
+    def centres_rewards(self) -> bool:
+        return True
+
+    def normalises_rewards(self, spec: Spec) -> bool:
+        given = self.normalise_rewards
+        return not (spec.is_scaled or self.tames_rewards) if given is None else bool(given)
+
+    def reward_scaler(self, spec: Spec, groups: int, by_returns: bool = False) -> RewardScaler:
+        if self.normalise_rewards == "returns":
+            return ReturnScaler(groups, self.gamma)
+        if self.normalises_rewards(spec):
+            return CentredScaler(groups, self.gamma, by_returns, self.centres_rewards)
+        return RewardScaler()
 
 
 class CentralSettings(Settings):
@@ -67,9 +96,6 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
         "float32",
         "Of the factors in a dense learner's wide products. Sums and weights stay float32.",
     )
-    normalise_rewards: bool = key(
-        False, "Divide rewards by the running standard deviation of the discounted return."
-    )
     curiosity: Annotated[Curiosity | None, Switch] = key(
         None, "Add a bonus for surprise. With `reward_weight: 0` it is the only reward."
     )
@@ -98,7 +124,10 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
         if self.bounds.observations:
             if isinstance(self.network, MapArchitecture):
                 raise SettingError("bounds.observations", "would tie the network to one map's size")
-            self.refuse_unused(["normalise_observations"], "choose it or bounds.observations")
+            if self.normalise_observations:
+                raise SettingError("normalise_observations", "choose it or bounds.observations")
+            if self.byte_range != HIGHEST_BYTE:
+                self.refuse_unused(["byte_range"], "choose it or bounds.observations")
             if self.bounds.observations == "samples" and not self.warmup:
                 raise SettingError(
                     "bounds.observations", "samples need the frames of method.warmup"
@@ -141,16 +170,23 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
     def groups(self, spec: Spec) -> Groups:
         return Groups.sharing(spec, self.shared_by)
 
+    @property
+    def tames_rewards(self) -> bool:
+        return self.reward_mode == "sign"
+
+    def normalises(self, spec: Spec) -> bool:
+        return not self.bounds.observations and super().normalises(spec)
+
     def scaler(self, spec: Spec) -> ObservationScaler | None:
         groups, size, source = self.groups(spec), spec.observation_size, self.bounds.observations
         if source is None:
-            return ObservationScaler(groups, size) if self.normalise_observations else None
+            return self.observation_scaler(spec, groups)
         extents = Extents(len(groups), size, self.warmup_generations * (source == "samples"))
         for group, agent in enumerate(groups.members[:, 0] if source != "samples" else ()):
             extents.fix(
                 group, self.bounds.observed(spec.agents[agent], spec.observation_spaces[agent])
             )
-        return ObservationScaler(groups, size, extents)
+        return ObservationScaler(groups, extents)
 
     @property
     def central(self) -> str | None:
@@ -177,6 +213,10 @@ class ActorCriticSettings(AgentLearnerSettings):
             self.refuse_unused(["critic_pretraining"], reason)
         if self.distance_reward and self.distance_reward.recompute:
             raise SettingError("distance_reward.recompute", "needs an off-policy method's replay")
+
+    @property
+    def tames_rewards(self) -> bool:
+        return self.transformed_bellman or super().tames_rewards
 
     def networks(self, spec: Spec) -> tuple[Network, Network | None]:
         """The actor and the critic. An actor with memory or convolutions gives a local value."""

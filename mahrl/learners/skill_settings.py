@@ -58,7 +58,12 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
     stand_ins: Annotated[dict[str, str], REPLACED] = key(
         {}, "For a skill that `source` lacks, the one to copy, such as `{go_to_C: go_to_A}`."
     )
-    reward_scale: Positive = key(1.0, "Skill rewards are multiplied by this.")
+    reward_scale: Positive = key(1.0, "Skill rewards are multiplied by this, once normalised.")
+    normalise_rewards: bool | None = key(
+        None,
+        "Centre each skill's rewards and divide them by their running deviation; null means on, "
+        "except in built-in domains.",
+    )
     first_updates: Whole = key(
         800, "Extra updates, since selectors cannot be ranked until skills work."
     )
@@ -86,6 +91,8 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
         else:
             others = {name for each in _LEARNERS.values() for name in each.model_fields}
             unused = others - {"noise", *_LEARNERS[self.learner].model_fields}
+        if not self.normalise_rewards:  # to be without it suits every learner
+            unused -= {"normalise_rewards"}
         self.refuse_unused(
             sorted(unused), f"has no use with method.skills.learner: {self.learner}; remove it"
         )

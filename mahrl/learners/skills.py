@@ -10,8 +10,10 @@ from mahrl.jobs import Result, Table
 from mahrl.learners.deterministic import DDPG, TD3
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Task, unstacked
 from mahrl.learners.sac import SAC
+from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.skill_settings import SkillSettings
 from mahrl.optimizer import Archive, Optimizer
+from mahrl.policies.inputs import standardised
 from mahrl.policies.options import Options
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
@@ -28,7 +30,12 @@ class SkillLearners(Optimizer):
     """
 
     def __init__(
-        self, settings: SkillSettings, spec: Spec, options: Options, context: Context
+        self,
+        settings: SkillSettings,
+        spec: Spec,
+        options: Options,
+        scaler: ObservationScaler | None,
+        context: Context,
     ) -> None:
         self._settings, self._spec, self._options, self._context = settings, spec, options, context
         self._sets = Groups.sharing(spec, settings.shared_by)
@@ -36,6 +43,11 @@ class SkillLearners(Optimizer):
             f"{each}/{skill}".lstrip("/") for each in self._sets.names for skill in spec.skill_names
         ]
         task = Task(settings.build, len(self.names), spec.skill_inputs, spec.action_size)
+        task = task.padded_for(spec, self._sets, each=len(spec.skills))
+        if spec.skill_inputs < spec.observation_size:
+            task = task._replace(padded_inputs=None)
+        self._scaler, self._rewards = scaler, settings.reward_scaler(spec, len(self.names))
+        self._scales_rewards = settings.normalises_rewards(spec)
         self.stack: Learner = LEARNERS[settings.learner](settings, task, context)
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
         # The distinct places that skills read from; a skill that reads each; each skill's place.
@@ -73,31 +85,50 @@ class SkillLearners(Optimizer):
         at_once = max(ROWS_AT_ONCE // (len(self.names) * settings.batch), 1)
         while count := min(due - self._updates, at_once):
             by_set = [self._sample(replay, count) for replay in self.replays]
-            arrays = tuple(np.concatenate(each, axis=1) for each in zip(*by_set, strict=True))
-            report = self.stack.learn(unstacked(Batch, arrays, self._context.device))
+            *arrays, ended = (np.concatenate(each, axis=1) for each in zip(*by_set, strict=True))
+            rewards = self._rewards(arrays[3].swapaxes(0, 1), ended.swapaxes(0, 1)).swapaxes(0, 1)
+            arrays[3] = np.multiply(rewards, settings.reward_scale, dtype=np.float32)
+            report = self.stack.learn(unstacked(Batch, tuple(arrays), self._context.device))
             self._updates += count
             reviews = self.stack.review(report, self.names, "skill", "method.skills")
+            if self._scales_rewards:
+                self._restate(reviews)
             for name, figures in zip(self.names, reviews, strict=True):
                 self._learning |= {
                     f"skill_{figure}/{name}": value for figure, value in figures.items()
                 }
 
+    def _restate(self, reviews: list[Metrics]) -> None:
+        """Put their values into the domain's units, as of an episode's start."""
+        values = np.array([figures["q"] for figures in reviews]) / self._settings.reward_scale
+        raw = self._rewards.raw_returns(values, np.zeros(len(values)))
+        for figures, value in zip(reviews, raw.tolist(), strict=True):
+            figures["q"] = value
+
     def _sample(self, replay: Ring, count: int) -> tuple[Array, ...]:
-        """A Batch's fields, each [count, skills, rows, *]. All skills get the same steps."""
+        """A Batch's fields with raw rewards, then terminations; each [count, skills, rows, *].
+
+        All skills get the same steps.
+        """
         settings, rng = self._settings, self._context.rng
         shape = (count, len(self._spec.skills), settings.batch)
         rows = rng.integers(max(len(replay), 1), size=(count, 1, settings.batch))
         taken = {name: column.take(rows, axis=0) for name, column in replay.columns.items()}
+        if self._scaler:
+            scales = self._scaler.scales[:, taken["agents"]]
+            for name in ("observations", "next_observations"):
+                taken[name] = standardised(taken[name], scales)
         arrays = (
             self._inputs(taken["observations"]),
             np.empty(0, bool),
             taken["actions"],
-            taken["skill_rewards"].swapaxes(1, 3) * np.float32(settings.reward_scale),
+            taken["skill_rewards"].swapaxes(1, 3),
             ~taken["terminated"][..., None] * np.float32(settings.gamma),
             self._inputs(taken["next_observations"]),
             np.empty(0, bool),
             np.full(1, bool(replay) / settings.batch, np.float32),
             rng.standard_normal((*rows.shape, self.stack.normals), np.float32),
+            taken["terminated"][..., None],
         )
         return tuple(np.broadcast_to(each, (*shape, each.shape[-1])) for each in arrays)
 
@@ -120,9 +151,21 @@ class SkillLearners(Optimizer):
         transitions = result.transitions
         for number, replay in enumerate([] if self.frozen else self.replays):
             rows = np.flatnonzero(transitions["acted"] & (self._sets.of_agent == number))
-            replay.add({name: _rows(transitions[name], rows) for name in REPLAYED})
+            whose = {"agents": rows % len(self._spec.agents)} if self._scaler else {}
+            replay.add({name: _rows(transitions[name], rows) for name in REPLAYED} | whose)
+        if self._scaler:  # frozen skills must go on seeing things alike
+            self._scaler.frozen = self.frozen
+        if self._scales_rewards and not self.frozen:
+            self._measure_rewards(transitions)
         self._frames += result.frames
         self._use = self._measure_use(transitions)
+
+    def _measure_rewards(self, transitions: Table) -> None:
+        steps = {name: transitions[name] for name in ("acted", "terminated", "next_times")}
+        streams = self._sets.streams(steps, 1)
+        streams = {name: each.repeat(len(self._spec.skills), 0) for name, each in streams.items()}
+        rewards = np.moveaxis(self._sets.stack(transitions["skill_rewards"], 1), 3, 1)
+        self._rewards.add(streams | {"rewards": rewards.reshape(streams["acted"].shape)})
 
     def _measure_use(self, transitions: Table) -> Metrics:
         """Each agent's share of steps on each skill, and each skill's return.
@@ -153,10 +196,11 @@ class SkillLearners(Optimizer):
         return self._learning | self._use | {"replay/fill": fill, "replay/updates": self._updates}
 
     def learned(self) -> Parameters:
-        return self.stack.learned()
+        return self.stack.learned() | self._rewards.learned()
 
     def set_learned(self, learned: Parameters) -> None:
         self.stack.set_learned(learned)
+        self._rewards.set_learned(learned)
 
     def _design(self) -> State:
         """The skills' names, and all that another run must share to use them."""
@@ -184,6 +228,16 @@ class SkillLearners(Optimizer):
                     raise InputError(f"its skills have {trait} {theirs}, and these have {ours}")
             if (design["shared_by"], settings.shared_by) == ("type", "all"):
                 raise InputError("it has skills for each type; set method.skills.shared_by: type")
+            for key, ours, theirs in (
+                ("normalise_observations", bool(self._scaler), "scaler" in loop["learned"]),
+                (
+                    "skills.normalise_rewards",
+                    self._scales_rewards,
+                    "reward_units" in loop["learned"]["skills"],
+                ),
+            ):
+                if ours != theirs:
+                    raise InputError(f"it has method.{key}: {theirs}; give this run the same")
             places, sources = self._matches(design["names"])
         except InputError as error:
             raise InputError(f"method.skills.source: {error}") from None
@@ -192,6 +246,14 @@ class SkillLearners(Optimizer):
             lent = loop["learned"]["skills"][name].reshape(-1, len(design["names"]), array.shape[1])
             array.reshape(-1, len(self.names), array.shape[1])[:, places] = lent[:, sources]
         self.set_learned(learned)
+        if self._scaler:
+            each, moments = len(self._spec.skills), loop["learned"]["scaler"]["moments"]
+            if moments.shape[2] != self._spec.observation_size:
+                raise InputError("method.skills.source: its observations are of another size")
+            lenders = np.array(sources) // (len(design["names"]) // moments.shape[1])
+            own = self._scaler.learned()["moments"].copy()
+            own[:, np.array(places) // each] = moments[:, lenders]
+            self._scaler.set_learned({"moments": own})
 
     def _matches(self, theirs: list[str]) -> tuple[list[int], list[int]]:
         """Which learners have a counterpart in the source, and where each is."""

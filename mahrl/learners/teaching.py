@@ -67,6 +67,9 @@ class Teacher(Aid):
         if critic and own.critic and not misfit(own.critic, critic, count):
             source = lent.learned["learners"]["weights"][:, actor.size :]
             _copy(own.critic, weights["weights"][:, own.actor.size :], critic, source, count)
+        gives_values = count == len(own.actor.shapes) and theirs.gamma == self._settings.gamma
+        if gives_values and "reward_units" in weights.keys() & lent.learned["learners"].keys():
+            weights["reward_units"][:] = lent.learned["learners"]["reward_units"]
         learner.set_learned(weights)
         if learner.scaler:
             scaler = lent.parameters["scaler"][0][:, theirs.groups(lent.spec).members[:, 0]]

@@ -34,7 +34,7 @@ class CCEA(InputSettings, CoevolutionSettings, Method):
         return Actor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))
 
     def plan(self, spec: Spec) -> Episodes:
-        return self.trials(spec, recorded=self.normalise_observations)
+        return self.trials(spec, recorded=self.normalises(spec))
 
     def migration(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
@@ -46,17 +46,18 @@ class CCEA(InputSettings, CoevolutionSettings, Method):
         from mahrl.networks.routed import cross
         from mahrl.populations.coevolution import Coevolution
 
-        actor, scaler = self.actor(spec), None
-        if self.normalise_observations:
-            scaler = ObservationScaler(self.groups(spec), spec.observation_size)
+        actor, scaler = self.actor(spec), self.observation_scaler(spec, self.groups(spec))
 
         def behaviour(genomes: Floats, transitions: Table, agent: int) -> Floats:
-            scales = scaler.champion()["scaler"][0, :, agent] if scaler else None
+            scales = scaler.scales[:, agent] if scaler else None
             seen, times = transitions["observations"][:, agent], transitions["next_times"] - 1
             return np.tanh(cross(actor, genomes, self.inputs(spec)(seen, times[:, None], scales)))
 
         migration = self.migration(spec, scaler, context)
-        evolution = Coevolution(self, spec, actor, behaviour, context, migration)
+        blind = int(self.normalises(spec))  # the first generation only gathers statistics
+        evolution = Coevolution(
+            self, spec, actor, behaviour, context, migration, trial_generations=blind
+        )
         parts = {"learners": migration and migration.learner, "populations": evolution}
         return {k: v for k, v in (parts | evolution.helpers | {"scaler": scaler}).items() if v}
 

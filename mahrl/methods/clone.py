@@ -31,7 +31,7 @@ class Clone(ActorCriticMethod):
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
-        loss, unused = self.pretraining.loss, ("normalise_rewards", "curiosity", "distance_reward")
+        loss, unused = self.pretraining.loss, ("curiosity", "distance_reward")
         reason = "has no part in clone, which learns nothing from its own play"
         self.refuse_unused([*unused, "warmup", "forward_model"], reason)
         if not self.networks(spec)[0].memory_size:
@@ -40,7 +40,8 @@ class Clone(ActorCriticMethod):
         if loss != "actor_critic":
             self.refuse_unused(["entropy"], "applies only with pretraining.loss: actor_critic")
         if loss == "actions":
-            self.refuse_unused(_FOR_VALUES, "has no part with pretraining.loss: actions")
+            unused_here = [*_FOR_VALUES, *["normalise_rewards"] * bool(self.normalise_rewards)]
+            self.refuse_unused(unused_here, "has no part with pretraining.loss: actions")
 
     def plan(self, spec: Spec) -> Plan:
         return Episodes(teams=1, episodes=self.envs)

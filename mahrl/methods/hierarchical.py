@@ -5,18 +5,22 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import SerializeAsAny, model_validator
 
+from mahrl.arrays import Floats
 from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
+from mahrl.jobs import Table
 from mahrl.learners.footprints import learner_bytes
 from mahrl.learners.off_policy_settings import refuse_memory
+from mahrl.learners.scaling import Standardiser
 from mahrl.learners.skill_settings import SkillSettings
 from mahrl.methods.base import Method, unless_bounded_box
 from mahrl.methods.selectors import Both, Learned, Networked, Selector
 from mahrl.networks.base import Network
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Episodes, Plan
+from mahrl.policies.inputs import standardised
 from mahrl.populations.settings import CoevolutionSettings, PopulationPer
 from mahrl.schema import Count, Share, Widths, changed, key, part, section
 from mahrl.spec import Spec
@@ -36,6 +40,11 @@ class Hierarchical(CoevolutionSettings, Method):
         None,
         "Of teams that tie, favour those that used up more skills, by leaving nothing for them to "
         "sense; null means on the rover.",
+    )
+    normalise_observations: bool | None = key(
+        None,
+        "Standardise what skills and selectors' networks see, by its running mean and deviation; "
+        "null means on, except in built-in domains.",
     )
     selector: SerializeAsAny[Selector] = part("evolved", "How agents choose among the skills.")
     skills: SkillSettings = section(SkillSettings, "The skills and how they learn.")
@@ -69,8 +78,15 @@ class Hierarchical(CoevolutionSettings, Method):
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
         self._favours_spent(spec)
+        if self.normalise_observations and spec.has_readings:
+            reason = "would hide which of this domain's readings sense nothing"
+            raise SettingError("normalise_observations", reason)
         if isinstance(self.selector, Learned):
             refuse_memory(self._network(spec), "DQN selectors")
+
+    def normalises(self, spec: Spec) -> bool:
+        given = self.normalise_observations
+        return spec.has_units and not spec.has_readings if given is None else given
 
     def _favours_spent(self, spec: Spec) -> bool:
         return spec.reads_channels("favour_spent", self.favour_spent)
@@ -132,8 +148,17 @@ class Hierarchical(CoevolutionSettings, Method):
 
         selector, policy, migration = self.selector, self.policy(spec), None
         parts: dict[str, Optimizer] = {}
+        scaler = Standardiser(spec, policy.lower.sets) if self.normalises(spec) else None
+
+        def behaviour(genomes: Floats, steps: Table, agent: int) -> Floats:
+            seen = steps["next_observations"]
+            seen = standardised(seen, scaler.scales) if scaler else seen
+            return policy.behaviour(genomes, steps | {"next_observations": seen}, agent)
+
         if isinstance(selector, Learned):
-            parts["dqn"] = dqn = SelectorLearners(self, selector, selector.n_step, policy, context)
+            parts["dqn"] = dqn = SelectorLearners(
+                self, selector, selector.n_step, policy, scaler, context
+            )
             dqn.guest = selector.EVOLVES
             if isinstance(selector, Both):
                 migration = Migration(dqn, dqn.members, selector.sync_period)
@@ -141,11 +166,10 @@ class Hierarchical(CoevolutionSettings, Method):
             network = self._network(spec)
             promise = policy.options.spent if self._favours_spent(spec) else None
             # The first generation plays with skills that have not learned yet.
-            evolution = Coevolution(
-                self, spec, network, policy.behaviour, context, migration, promise, 1
-            )
+            evolution = Coevolution(self, spec, network, behaviour, context, migration, promise, 1)
             parts |= {"selectors": evolution} | evolution.helpers
-        return parts | {"skills": SkillLearners(self.skills, spec, policy.options, context)}
+        parts["skills"] = SkillLearners(self.skills, spec, policy.options, scaler, context)
+        return parts | ({"scaler": scaler} if scaler else {})
 
     def footprint(self, spec: Spec) -> dict[str, int]:
         skills, network = self.skills, self._network(spec)

@@ -56,7 +56,8 @@ class MERL(CCEA):
 
         settings = feeding(self, self.learner, time_feature=self.time_feature)
         sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
-        td3 = TD3(self.learner, Task(partial(self.observer, spec), *sizes), context)
+        task = Task(partial(self.observer, spec), *sizes).padded_for(spec, self.groups(spec))
+        td3 = TD3(self.learner, task, context)
         learners = Guide(settings, spec, td3, scaler, context)
         return Migration(learners, learners.members, self.sync_period)
 

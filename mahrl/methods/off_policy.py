@@ -43,8 +43,6 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         settings.refuse_memory(self.actor(spec), self.id)
         refuse_drop_path(self.network, self.id)
         if self.connected:
-            reason = "would shift what the lower policy sees; use bounds.observations"
-            self.refuse_unused(["normalise_observations"], reason)
             self.refuse_unused(["convolutions"], "a goal is a change in values, not in a picture")
             if self.connected.pretraining and not self.warmup:
                 raise SettingError("connected.pretraining", "needs the frames of method.warmup")
@@ -74,6 +72,7 @@ class OffPolicy(OffPolicySettings, GradientMethod):
         sizes = len(groups), self.inputs(spec).size, spec.continuous, spec.choices
         team = tuple(groups.of_agent.tolist()) if self.central else ()
         task = Task(partial(self.observer, spec), *sizes, self.central_size(spec), team)
+        task = task.padded_for(spec, groups)
         new = partial(pkgutil.resolve_name(self.LEARNER), self, context=context)
         if self.connected:
             return ConnectedLearners(self, self.connected, spec, task, new, scaler, context)
@@ -179,6 +178,11 @@ class D4PG(settings.D4PGSettings, OffPolicy):
         "noise",
         Schedule(start=2 / 3, kind="geometric", temperature=0.9999, per="episode"),
     )
+
+    @property
+    def centres_rewards(self) -> bool:
+        """A stated bound could not follow the centre, whose worth may vary through an episode."""
+        return self.lowest_return is None and self.highest_return is None
 
     def _critic_outputs(self) -> int:
         return self.atoms

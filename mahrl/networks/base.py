@@ -122,6 +122,17 @@ class Network(ABC):
         weights *= 2 * self._initial_bounds
         return weights
 
+    def unpadded(self, weights: Floats, padded: Ints | None) -> Floats:
+        """New weights [count, size], with a first layer as strong as if it had no padding.
+
+        `padded` says how many of each network's inputs are always 0. It repeats to fill `count`.
+        """
+        inputs = self.shapes[0, 0]
+        if padded is not None and 0 < padded.max() < inputs:
+            gains = np.sqrt(inputs / (inputs - np.resize(padded, len(weights))), dtype=np.float32)
+            self.layers(weights)[0][:] *= gains[:, None, None]
+        return weights
+
     def draw_flat(self, count: int, rng: np.random.Generator) -> Floats:
         """The same for an actor-critic: He's weights, no biases, and outputs near 0."""
         weights = self.draw(count, rng)

@@ -46,6 +46,7 @@ def act_randomly(policy: Policy, scene: Scene) -> None:
     split = policy.spec.continuous
     values = uniform(policy, scene, RANDOM, split + policy.spec.options)
     policy.actions[..., :split] = 2 * values[..., :split] - 1
+    policy.clear_padding()
     choose(policy, scene, values[..., split:])
 
 

@@ -24,7 +24,8 @@ class Actor(Policy):
     """Takes the best options, and the continuous outputs through tanh if actions are bounded.
 
     Parameters: "members" [teams, groups, size]; optionally "scaler" [1, 2, agents, *]. To explore:
-    "noise" [1], Gaussian on continuous values; "epsilon" [1], the chance of a random action.
+    "noise" [1], Gaussian on continuous values; "epsilon" [1], the chance of a random choice;
+    "warmup", for nothing but random actions.
     """
 
     SQUASHES = True  # `_emit` only takes tanh of continuous outputs, which the kernel can do itself
@@ -68,6 +69,7 @@ class Actor(Policy):
             self._emit(self.outputs, scene)
         if self._explores:
             self._explore(scene, live)
+        self.clear_padding()
         return self.actions
 
     def _emit(self, outputs: Floats, scene: Scene) -> None:
@@ -77,11 +79,15 @@ class Actor(Policy):
         acting.choose(self, scene, outputs[..., split:])
 
     def _explore(self, scene: Scene, live: Ints) -> None:
+        if "warmup" in self._parameters:
+            acting.act_randomly(self, scene)
+            return
         if "noise" in self._parameters:
             acting.add_noise(self, scene, live, self._parameters["noise"].item())
         if "epsilon" in self._parameters:
             chances = self._parameters["epsilon"] * self.noise[:, None, None]
             stray = acting.uniform(self, scene, acting.EPSILON, 1) < chances
+            stray &= self.spec.own_choices[:, :1]
             if stray.any():
                 planned = self.actions.copy()
                 acting.act_randomly(self, scene)

@@ -24,7 +24,7 @@ class Policy(ABC):
     is_stochastic = False
 
     def __init__(self, spec: Spec) -> None:
-        self.spec = spec
+        self.spec, self._is_padded = spec, not spec.own_values.all()
 
     def start(self, job: Job) -> None:
         self.seeds, self.noise = job.action_seeds.flatten(), job.noise.flatten()
@@ -35,6 +35,11 @@ class Policy(ABC):
     @abstractmethod
     def act(self, scene: Scene, live: Ints) -> Floats:
         """Fill the `live` rows of `actions`, and return it."""
+
+    def clear_padding(self) -> None:
+        """Zero the continuous values that agents lack, so that no learner finds meaning in them."""
+        if self._is_padded:
+            self.actions[..., : self.spec.continuous] *= self.spec.own_values
 
     @property
     def option_names(self) -> list[str]:

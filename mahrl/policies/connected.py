@@ -29,13 +29,15 @@ class ConnectedPolicy(Policy):
     def __init__(self, spec: Spec, upper: Actor, settings: Connected) -> None:
         super().__init__(spec)
         self.upper, self.settings, goals = upper, settings, upper.spec.continuous
+        self._own_goals = settings.own_goals(spec)
         self.lower = settings.build(upper.inputs.size + goals, spec.continuous)
         self.memory_size, self.is_stochastic = goals + 1, upper.is_stochastic
 
     def start(self, job: Job) -> None:
         super().start(job)
         self.upper.start(job)
-        self.upper.seeds, self._warming_up = self.seeds, "epsilon" in job.parameters
+        self.upper.seeds, self._warming_up = self.seeds, "warmup" in job.parameters
+        self._scaler = job.parameters["scaler"][0] if "scaler" in job.parameters else None
         owners = len(self.seeds), self.upper.groups.of_agent
         self._running = Running(self.lower, job.parameters["lower"], *owners, squash=True)
 
@@ -43,13 +45,16 @@ class ConnectedPolicy(Policy):
         if self._warming_up:
             acting.act_randomly(self, scene)
             return self.actions
-        position, goals = self.settings.position(scene.observations), self.memory[..., :-1]
+        position = self.settings.position(scene.observations, self._scaler)
+        goals = self.memory[..., :-1]
         due = (scene.times % self.settings.hold == 0)[:, None] | (self.memory[..., -1] == 0)
         if due[live].any():
-            np.copyto(goals, position + self.upper.act(scene, live), where=due[..., None])
+            change = self.upper.act(scene, live) * self._own_goals
+            np.copyto(goals, position + change, where=due[..., None])
         self.memory[..., -1] = scene.active
         inputs = np.concatenate([self.upper.seen(scene), remaining(goals, position)], axis=2)
         self._running(inputs, self.memory[..., :0], live, self.actions)
+        self.clear_padding()
         return self.actions
 
     def owners(self) -> dict[str, tuple[int, Groups]]:

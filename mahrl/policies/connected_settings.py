@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from mahrl.arrays import Floats, Ints
+from mahrl.arrays import Array, Flags, Floats, Ints
 from mahrl.errors import SettingError
 from mahrl.networks.dense import Dense
 from mahrl.schema import Amount, Count, Positive, Settings, Share, Whole, Widths, expecting, key
@@ -17,11 +17,12 @@ class Connected(Settings):
     goal: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = key(
         None, "The places of the observed values that a goal is a change in; null is all."
     )
-    reach: Annotated[Positive | tuple[Positive, ...], expecting("a number above 0, or a list")] = (
-        key(
-            1.0,
-            "The largest change that a goal asks for, in the env's units; or one for each value.",
-        )
+    reach: Annotated[
+        Positive | tuple[Positive, ...] | None, expecting("a number above 0, or a list")
+    ] = key(
+        None,
+        "The largest change that a goal asks for, in the env's units; or one for each value. Null "
+        "is a change of 1 as networks see it: one deviation, where observations are normalised.",
     )
     hidden: Widths = key((64, 64), "The hidden layers of the lower policy and its critics.")
     gamma: Share = key(0.5, "The lower policy's discount.")
@@ -31,10 +32,24 @@ class Connected(Settings):
     def places(self, spec: Spec) -> Ints:
         return np.arange(spec.observation_size) if self.goal is None else np.array(self.goal)
 
-    def position(self, observations: Floats) -> Floats:
+    def own_goals(self, spec: Spec) -> Flags:
+        """[agents, goals] Those that are about an agent's own values, and not its padding."""
+        own: Flags = self.places(spec) < spec.observation_size - spec.padded_inputs[:, None]
+        return own
+
+    def frame(self, scaler: Floats | None) -> tuple[Array, Array]:
+        """The origin and the unit of positions, from the observations' scaler [2, ..., *]."""
+        if self.reach is not None or scaler is None:
+            return np.zeros(1, np.float32), np.array(self.reach or 1, np.float32)
+        whole = self.goal is None or scaler.shape[-1] == 1
+        mean, scale = scaler if whole else scaler[..., self.goal]
+        return mean, np.divide(1, scale, out=np.full_like(scale, np.inf), where=scale > 0)
+
+    def position(self, observations: Floats, scaler: Floats | None) -> Floats:
         """[..., goals] The values that goals are about, in units of `reach`."""
         values = observations if self.goal is None else observations[..., self.goal]
-        position: Floats = np.divide(values, self.reach, dtype=np.float32)
+        origin, unit = self.frame(scaler)
+        position: Floats = np.divide(values - origin, unit, dtype=np.float32)
         return position
 
     def build(self, inputs: int, outputs: int) -> Dense:

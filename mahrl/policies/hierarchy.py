@@ -16,7 +16,7 @@ from mahrl.networks.dense import Dense
 from mahrl.networks.routed import Routed, Running, cross
 from mahrl.policies import acting
 from mahrl.policies.base import Policy
-from mahrl.policies.inputs import Inputs
+from mahrl.policies.inputs import Inputs, standardised
 from mahrl.policies.options import NOTHING, Options
 from mahrl.policies.view import View
 from mahrl.scene import Scene
@@ -45,6 +45,7 @@ class Lower(NamedTuple):
 class HierarchicalPolicy(Policy):
     """Parameters: "members" [teams, groups, size]; "skills" [1, sets * skills, size].
 
+    A "scaler" [1, 2, agents, *] standardises what the skills and the selectors' networks see.
     To explore: "noise" [1], Gaussian on actions; "epsilon" [1], for the selector. `Episodes` adds
     "practice" and "guest". A job's episodes must all be at the same step.
     """
@@ -75,6 +76,7 @@ class HierarchicalPolicy(Policy):
         if upper.network:
             members, groups = parameters["members"], upper.groups.of_agent
             self._selectors = Running(upper.network, members, shape[0] // len(members), groups)
+        self._scaler = parameters["scaler"][0] if "scaler" in parameters else None
         self._scores = np.zeros((*shape, len(self.options)), np.float32)
         self._inputs = np.zeros((*shape, upper.inputs.size), np.float32)
         self._strongest = np.zeros(
@@ -101,6 +103,9 @@ class HierarchicalPolicy(Policy):
         return np.concatenate([skills, self._moves], axis=1)
 
     def act(self, scene: Scene, live: Ints) -> Floats:
+        self._seen = scene.observations
+        if self._scaler is not None:
+            self._seen = standardised(self._seen, self._scaler)
         if self.upper.hold == 1 or scene.times[live[0]] % self.upper.hold == 0:
             self._select(scene, live)
         elif (idle := scene.active & (self._chosen < 0))[live].any():
@@ -109,16 +114,18 @@ class HierarchicalPolicy(Policy):
             self._skills.routes[:] = self._rows[self._agents, self._chosen]
         if self.lower.focused:
             self.options.focus(scene.observations, self._chosen, live, self._focused)
-        inputs = self._focused if self.lower.focused else scene.observations
+        inputs = self._focused if self.lower.focused else self._seen
         self._skills.forward(inputs, live, self.actions)
         if self._noise:
             acting.add_noise(self, scene, live, self._noise)
+        self.clear_padding()
         return self.actions
 
     def _select(self, scene: Scene, live: Ints) -> None:
         upper, options, self._scene, self._live = self.upper, self.options, scene, live
         appended = self._remaining(scene.times.item(live[0]))
-        signs = options.shown(scene.observations, upper.pooled, appended, live, self._inputs)
+        seen = self._seen if upper.network else scene.observations  # a rule knows the env's units
+        signs = options.shown(seen, upper.pooled, appended, live, self._inputs)
         if not self.spec.has_readings:
             signs = scene.skill_mask
         elif not upper.pooled:
@@ -184,7 +191,8 @@ class HierarchicalPolicy(Policy):
         self.options.banned[:] = [name in options for name in self.options.names]
 
     def owners(self) -> dict[str, tuple[int, Groups]]:
-        return {"members": (1, self.upper.groups), "skills": (1, self.lower.sets)}
+        shared = {"members": (1, self.upper.groups), "skills": (1, self.lower.sets)}
+        return shared | {"scaler": (2, Groups(self.spec.agents))}
 
     def decisions(self) -> Table:
         """Under "option", the one that acted, or -1 where none was available."""

@@ -8,14 +8,18 @@ from pydantic import Field
 
 from mahrl.arrays import Array, Floats
 from mahrl.errors import SettingError
+from mahrl.groups import Groups
+from mahrl.learners.scaling import Extents, ObservationScaler, Standardiser
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import NetworkSettings
 from mahrl.schema import Count, expecting, key
+from mahrl.spaces import Picture
 from mahrl.spec import Spec
 
 NORMALISED_LIMIT = 10  # standard deviations
+HIGHEST_BYTE = 255
 
 NAMED_CONVOLUTIONS = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
@@ -46,21 +50,22 @@ class Inputs:
     size: int
     horizon: int | None = None  # with one, the share of it that remains is appended
     scale: float = 1.0  # of observations that are not normalised
+    picture: Picture | None = None  # a scaler may then hold a value for each channel
 
     @classmethod
     def of(cls, observed: int, spec: Spec, time_feature: bool) -> "Inputs":
-        scale = 1 / 255 if spec.sees_bytes else 1.0
+        scale = 1 / HIGHEST_BYTE if spec.sees_bytes else 1.0
         if not time_feature:
-            return cls(observed, None, scale)
+            return cls(observed, None, scale, spec.picture)
         if spec.steps is None:
             reason = "the domain states no episode length; set domain.max_episode_steps"
             raise SettingError("time_feature", reason)
-        return cls(observed + 1, spec.steps, scale)
+        return cls(observed + 1, spec.steps, scale, spec.picture)
 
     def __call__(self, observations: Array, times: Array, scaler: Floats | None) -> Floats:
         """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *]."""
         if scaler is not None:
-            observations = standardised(observations, scaler)
+            observations = standardised(observations, self.spread(scaler))
         elif self.scale != 1:
             observations = observations * np.float32(self.scale)
         if self.horizon is None:
@@ -68,6 +73,14 @@ class Inputs:
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)
         inputs[..., :-1], inputs[..., -1:] = observations, self.remaining(times)
         return inputs
+
+    def spread(self, scaler: Floats) -> Floats:
+        """A scaler that broadcasts against observations, from one that may be for channels."""
+        picture = self.picture
+        if picture is None or scaler.shape[-1] in (1, picture.size):
+            return scaler
+        area = picture.height * picture.width
+        return scaler.repeat(area, axis=-1) if picture.channels_first else np.tile(scaler, area)
 
     def remaining(self, times: Array) -> Floats:
         """[..., 1] from times [..., 1], or with no horizon, [..., 0]."""
@@ -85,13 +98,40 @@ class InputSettings(NetworkSettings):
         "Layers before the network, for pictures: `nature` (2015), `nips` (2013), or a list of "
         "`[filters, side, stride]`.",
     )
-    normalise_observations: bool = key(
-        False, "Standardise observations by their running mean and deviation in training."
+    normalise_observations: Annotated[
+        bool | Literal["elementwise"] | None, expecting("true, false or elementwise")
+    ] = key(
+        None,
+        "Standardise observations by their running mean and deviation in training; null means on, "
+        "except in built-in domains. With `elementwise`, each pixel and one-hot value has its own.",
+    )
+    byte_range: Annotated[Count, Field(le=HIGHEST_BYTE)] | None = key(
+        None, "A picture of bytes that is not normalised is divided by this; null is its Box's top."
     )
     time_feature: bool = key(False, "Give networks the share of the episode's steps that remains.")
 
     def inputs(self, spec: Spec) -> Inputs:
         return Inputs.of(spec.observation_size, spec, self.time_feature)
+
+    def normalises(self, spec: Spec) -> bool:
+        given = self.normalise_observations
+        return spec.has_units if given is None else bool(given)
+
+    def observation_scaler(self, spec: Spec, groups: Groups) -> ObservationScaler | None:
+        if self.normalises(spec):
+            elementwise = self.normalise_observations == "elementwise"
+            picture = spec.picture if self.convolves and not elementwise else None
+            return Standardiser(spec, groups, picture, elementwise)
+        if not spec.sees_bytes:
+            return None
+        # A team carries its scaler, so it sees alike in a world whose Box has other bounds.
+        top = self.byte_range or max(each.extent[1].max() for each in spec.observation_spaces)
+        if not 0 < top < HIGHEST_BYTE:
+            return None
+        extents = Extents(len(groups), 1, batches=0)
+        for group in range(len(groups)):
+            extents.fix(group, np.array([[-top], [top]], float))
+        return ObservationScaler(groups, extents, frozen=True)
 
     def observer(self, spec: Spec, inputs: int, outputs: int) -> Network:
         """A network whose inputs start with an agent's observation."""
@@ -123,8 +163,11 @@ class InputSettings(NetworkSettings):
     def check_network(self, spec: Spec) -> None:
         if isinstance(self.network, MapArchitecture):
             reason = f"has no use with a {self.network.id} network, which reads the map as it is"
-            unused = *self.network.IDLES, "normalise_observations", "time_feature"
-            self.refuse_unused(unused, reason)
+            self.refuse_unused([*self.network.IDLES, "time_feature"], reason)
+            if self.normalise_observations == "elementwise":
+                raise SettingError("normalise_observations", "would tie the network to one size")
         else:
             super().check_network(spec)
+        if self.byte_range != HIGHEST_BYTE and (self.normalises(spec) or not spec.sees_bytes):
+            self.refuse_unused(["byte_range"], "applies only to bytes that are not normalised")
         self.observer(spec, self.inputs(spec).size, max(spec.options, 1))

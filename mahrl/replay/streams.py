@@ -1,6 +1,7 @@
 """Replay for stacked learners, with n-step returns and priorities."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 import numpy as np
 from numpy.random import Generator
@@ -17,6 +18,7 @@ _KEPT = (
     "actions",
     "acted",
     "rewards",
+    "bonuses",
     "terminated",
     "truncated",
     "next_observations",
@@ -27,6 +29,7 @@ _KEPT = (
     "domain_rewards",
     "distance_rewards",
 )
+_PAID, _RAW = ("rewards", "bonuses", "terminated"), itemgetter("rewards")
 
 
 class StreamReplay:
@@ -74,10 +77,16 @@ class StreamReplay:
         flat = column.reshape(len(column) * len(self._learners), *column.shape[2:])
         return unpack(flat.take(rows * len(self._learners) + owners, axis=0))
 
-    def look_ahead(self, rows: Ints, n: int, gamma: float) -> tuple[Doubles, Doubles, Ints]:
+    def payments(self, rows: Ints) -> Table:
+        """The columns that decide what those rows are worth."""
+        return {name: self.take(name, rows) for name in _PAID if name in self.ring.columns}
+
+    def look_ahead(
+        self, rows: Ints, n: int, gamma: float, worth: Callable[[Table], Doubles] = _RAW
+    ) -> tuple[Doubles, Doubles, Ints]:
         """Up to n discounted rewards, the discount of what follows them, and the last row used."""
         ring, last = self.ring, rows
-        total, discount = self.take("rewards", rows), np.full(rows.shape, gamma)
+        total, discount = worth(self.payments(rows)), np.full(rows.shape, gamma)
         going_on = np.ones(rows.shape, bool)
         for _ in range(n - 1):
             following = (last + self._streams) % ring.capacity
@@ -86,7 +95,7 @@ class StreamReplay:
             # An env that cannot be replayed starts again after a resume, with no flag set.
             going_on &= self.take("next_times", following) > 1
             last = np.where(going_on, following, last)
-            total += going_on * discount * self.take("rewards", last)
+            total += going_on * discount * worth(self.payments(last))
             discount[going_on] *= gamma
         return total, discount * ~self.take("terminated", last), last
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from mahrl.arrays import Parameters
+from mahrl.arrays import Floats, Parameters
 from mahrl.errors import InputError
 from mahrl.methods.selectors import Learned, Networked
 from mahrl.policies.actors import LOG_STD_RANGE, Actor, SamplingActor
@@ -95,11 +95,14 @@ class _Model:
     def _best(self, scores: Value, allowed: Value) -> Value:
         return self.graph.op("ArgMax", self.graph.where(allowed, scores, LOWEST), axis=-1)
 
+    def _standardised(self, seen: Value, scaler: Floats) -> Value:
+        scaled = (seen - scaler[0]) * scaler[1]
+        return self.graph.op("Clip", scaled, -NORMALISED_LIMIT, NORMALISED_LIMIT)
+
     def _seen(self, policy: Actor, given: _Given) -> Value:
         seen = given.observations
         if "scaler" in given.parameters:
-            mean, scale = given.parameters["scaler"][0]
-            seen = self.graph.op("Clip", (seen - mean) * scale, -NORMALISED_LIMIT, NORMALISED_LIMIT)
+            seen = self._standardised(seen, policy.inputs.spread(given.parameters["scaler"][0]))
         elif policy.inputs.scale != 1:
             seen = seen * policy.inputs.scale
         return self._timed(seen, policy.inputs, policy.spec)
@@ -141,9 +144,11 @@ class _Model:
     def _connected(self, policy: ConnectedPolicy, given: _Given) -> tuple[Value, Value]:
         graph, upper, settings = self.graph, policy.upper, policy.settings
         values = graph.op("Gather", given.observations, settings.places(policy.spec), axis=2)
-        position, has_goal = values / np.array(settings.reach), given.memory[..., -1:]
+        origin, unit = settings.frame(given.parameters.get("scaler", [None])[0])
+        position, has_goal = (values - origin) / unit, given.memory[..., -1:]
         due = graph.op("Or", self._on_the_beat(settings.hold), has_goal < 1)
-        goals = graph.where(due, position + self._actor(upper, given)[0], given.memory[..., :-1])
+        change = self._actor(upper, given)[0] * settings.own_goals(policy.spec).astype(float)
+        goals = graph.where(due, position + change, given.memory[..., :-1])
         left = graph.op("Clip", goals - position, -FARTHEST, FARTHEST)
         inputs = graph.concatenate([self._seen(upper, given), left], 2)
         drive = graph.dense(
@@ -181,6 +186,9 @@ class _Model:
 
     def _hierarchy(self, policy: HierarchicalPolicy, given: _Given) -> tuple[Value, Value]:
         graph, spec, upper, options = self.graph, policy.spec, policy.upper, policy.options
+        if "scaler" in given.parameters:
+            scaled = self._standardised(given.observations, given.parameters["scaler"][0])
+            given = given._replace(observations=scaled)
         seen, width, agents = given.observations, spec.skill_inputs, len(spec.agents)
         if spec.has_readings:
             end = len(spec.channels) * width
