@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
-from mahrl.domains.findings import Findings
+from mahrl.findings import Findings
 from mahrl.jobs import Job, Table
 from mahrl.scene import Scene
 from mahrl.schema import Part
 from mahrl.sketch import Site, Sketch
 from mahrl.spec import Spec
+
+if TYPE_CHECKING:
+    from mahrl.domains.external.settings import ExternalSettings
 
 ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core's cache
 
@@ -185,6 +188,12 @@ class DomainSettings(Part, ABC):
         """The domain as a method that uses skills needs it; `rewards` names a function for more."""
         if rewards is None:
             return self
+        from mahrl.domains.skill_function import SkillFunctionSettings
+
+        return cast(DomainSettings, SkillFunctionSettings(self, rewards))
+
+    def opaque(self) -> "ExternalSettings":
+        """The domain as a plain PettingZoo env, which has no channels and no compiled masks."""
         from mahrl.domains.external.settings import ExternalSettings
 
-        return ExternalSettings(**self.as_tree()).with_skills(rewards)
+        return ExternalSettings(**self.as_tree())

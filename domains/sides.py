@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from mahrl.arrays import Doubles, Flags, Ints, State
 from mahrl.errors import RunError, SettingError, suggest
+from mahrl.findings import Findings
 from mahrl.jobs import Result
 from mahrl.optimizer import Aid
 from mahrl.schema import REPLACED, expecting
@@ -177,9 +178,16 @@ class ConflictWatch(Aid):
     It is for an env whose rewards random play could not reach.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, is_needed: bool) -> None:
         self._names = [f"return/{agent}" for agent in spec.agents]
-        self._conflicts: int | None = 0  # None once agents have been paid apart without one
+        self._conflicts = 0 if is_needed else None  # None once agents are known to cooperate
+
+    @classmethod
+    def of(cls, domain: object, spec: Spec, findings: Findings | None) -> "ConflictWatch | None":
+        """For an env of several agents whose sides were left to be inferred, and were not."""
+        if not findings or len(spec.agents) == 1 or spec.sides or getattr(domain, "sides", "one"):
+            return None
+        return cls(spec, is_needed=findings.sides is None)
 
     def tell(self, result: Result) -> None:
         if self._conflicts is None or not len(result.lengths):

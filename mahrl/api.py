@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from mahrl import files, plugins, scores
 from mahrl.config import limits, yaml_text
 from mahrl.config.resolve import resolve, resolve_domain
-from mahrl.config.schema import Config
+from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
 from mahrl.demos.store import Demonstrations
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
 from mahrl.files import Location
-from mahrl.runs import code
+from mahrl.runs import code, format_1
 from mahrl.runs.changes import (
-    RESUME_KEYS,
     as_begun,
     refuse_changes,
     refuse_spent_budget,
@@ -66,9 +65,10 @@ def start_run(
 ) -> Run:
     """`train`, in a folder that may be a study's cell."""
     given = override_layer(overrides)
+    layers = None
     if not isinstance(config, Mapping) and Path(config).name == "config.yaml":
-        _vet(Run(Path(config).parent), given, trust)
-    resolved = resolve([*read_layers(config), given])
+        layers = _vetted(Run(Path(config).parent), given, trust)
+    resolved = resolve([*(layers or read_layers(config)), given])
     if resolved.init_from is not None:
         origin = Path(resolved.init_from).expanduser().absolute()
         if not Run(origin).config_file.is_file():
@@ -89,13 +89,16 @@ def start_run(
     return run
 
 
-def _vet(earlier: Run, given: Layer, trust: bool) -> None:
-    """Before a config that may be a run's is run again."""
+def _vetted(earlier: Run, given: Layer, trust: bool) -> list[Layer] | None:
+    """The layers of a config that is run again, if it proves to be a run's."""
     has_run = earlier.summary_file.exists() or earlier.checkpoint_file.exists()
     with code.guard(earlier, trust or not has_run):
         code.use_copies(earlier)
-        if has_run:
-            _permit_cluster(resolve(read_layers(earlier.config_file), training=False), given)
+        if not has_run:
+            return None
+        layers = format_1.stored_layers(read_layers(earlier.config_file))
+        _permit_cluster(resolve(layers, training=False), given)
+    return layers
 
 
 def _permit_cluster(config: Config, given: Layer) -> None:
@@ -133,15 +136,17 @@ def resume(
             )
             config = resolve([*layers, given])
             _permit_cluster(config, given)
-        refuse_changes(begun, config, RESUME_KEYS, "when a run resumes")
+        refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
         if checkpoint:
             refuse_spent_budget(begun, config, checkpoint["loop"]["counters"])
-        if run.kept_team_file.exists() and (reason := config.spec.mismatch(trained_as(run)[1])):
+            checkpoint = run.checkpoint_for(checkpoint, config.budget.frames)
+        trained = trained_as(run)[1] if run.kept_team_file.exists() else None
+        if trained and (reason := config.spec.mismatch(trained)):
             raise InputError(f"domain: the run cannot go on in the world as it is now: {reason}")
         from mahrl.runs import launch
         from mahrl.runs.inheritance import inherit
 
-        with launch.prepared(config) as loop:
+        with launch.prepared(config, trained) as loop:
             if checkpoint is None:
                 inherit(loop)
             launch.conduct(

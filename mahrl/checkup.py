@@ -27,10 +27,8 @@ RECORDED_BYTES = 2**27  # of one episode, beyond which it is cut
 
 def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     """Lines that start with "ok" or "note". Raises RunError at the first fault."""
-    if not isinstance(settings := domain, ExternalSettings):
-        settings = ExternalSettings(**domain.as_tree())
     with deadline(timeout):
-        spec = (settings := settings.with_skills(None)).spec()
+        spec = (settings := domain.opaque().with_skills(None)).spec()
     check_episode(settings, EPISODES)
     for kind in dict.fromkeys(spec.kinds):
         i, count = spec.kinds.index(kind), spec.kinds.count(kind)

@@ -141,6 +141,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a run's team, in its own world or a changed one."""
+    from mahrl.runs.folder import Run
+    from mahrl.runs.team import trained_as
     from mahrl.scores import describe
 
     with _only_json(as_json):
@@ -156,7 +158,8 @@ def evaluate(
             trust=trust,
             accept_changes=accept_changes,
         )
-    print(json.dumps(scores) if as_json else describe(scores))
+    sides = trained_as(Run(folder))[1].sides
+    print(json.dumps(scores) if as_json else describe(scores, sides))
 
 
 @app.command()

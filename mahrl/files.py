@@ -9,7 +9,7 @@ import csv
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -22,7 +22,7 @@ from safetensors.numpy import save
 from mahrl.arrays import Array, State
 from mahrl.errors import InputError, RunError
 
-FORMAT_VERSION = 1  # of checkpoints, teams and demonstrations
+FORMAT_VERSIONS = {"checkpoint": 2, "team": 2, "demonstration": 1}
 Location = str | os.PathLike[str]
 
 
@@ -104,12 +104,12 @@ def write_state(path: Path, kind: str, state: State, backup: Path | None = None)
     if blobs:
         arrays["blobs"] = np.frombuffer(b"".join(blobs), np.uint8)
         arrays["blob_ends"] = np.cumsum([len(blob) for blob in blobs])
-    metadata = {"kind": kind, "version": str(FORMAT_VERSION), "state": text}
+    metadata = {"kind": kind, "version": str(FORMAT_VERSIONS[kind]), "state": text}
     with replacing(path, backup) as partial:
         partial.write_bytes(save(arrays, metadata | {"sha256": _checksum(text, arrays)}))
 
 
-def read_state(path: Path, kind: str) -> State:
+def read_state(path: Path, kind: str, from_format_1: Callable[[State], State] = dict) -> State:
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -119,7 +119,7 @@ def read_state(path: Path, kind: str) -> State:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     version = metadata.get("version", "")
-    if version.isdecimal() and int(version) > FORMAT_VERSION:
+    if version.isdecimal() and int(version) > FORMAT_VERSIONS[kind]:
         raise InputError(f"{path} has format version {version}; upgrade mahrl to open it")
     text = metadata.get("state", "")
     if metadata.get("kind") != kind or metadata.get("sha256") != _checksum(text, arrays):
@@ -133,7 +133,7 @@ def read_state(path: Path, kind: str) -> State:
         return arrays[node["$array"]] if "$array" in node else node
 
     state: State = json.loads(text, object_hook=with_arrays)
-    return state
+    return from_format_1(state) if version == "1" else state
 
 
 def _checksum(text: str, arrays: dict[str, Array]) -> str:

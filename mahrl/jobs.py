@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mahrl.arrays import Array, Doubles, Flags, Ints, Parameters, Seeds
+from mahrl.findings import Findings
 
 CACHED_BYTES = 288 * 1024  # the most weights in a job that stay in a core's cache
 STREAMED_BYTES = 6 * 2**20  # or in the shared cache, if that is too few teams to pay for Python
@@ -56,6 +57,8 @@ class Job:
     with_states: bool = False  # record the domain's `state` too
     with_snapshots: bool = False  # and its `snapshots`; every episode must then be recorded
     copies: int | None = None  # ask for the domain's `counterfactuals`, with so many copies
+    # If set, the world is surveyed and no team plays. "sides" also infers those.
+    survey: Literal["repeats", "sides"] | None = None
 
     @classmethod
     def greedy(
@@ -148,6 +151,7 @@ class Result:
     # When each of the joined jobs ended, and its number of episodes or envs.
     arrivals: tuple[tuple[float, int], ...] = ()
     by_side: Doubles | None = None  # `side_returns`, if the domain has sides
+    findings: Findings | None = None  # of a survey
 
     @property
     def side_returns(self) -> Doubles:
@@ -193,6 +197,7 @@ class Result:
             np.concatenate(changes) if changes else None,
             tuple(arrival for part in parts for arrival in part.arrivals),
             np.concatenate(by_side, axis=1) if by_side else None,
+            parts[0].findings,
         )
 
 

@@ -14,6 +14,7 @@ from mahrl.arrays import Metrics, Parameters, State
 from mahrl.budget import Counters, FrameBudget, Waves
 from mahrl.config.schema import Config
 from mahrl.context import Context
+from mahrl.domains.sides import ConflictWatch
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.optimizer import Optimizer
@@ -32,6 +33,8 @@ class Loop:
             rng, config.device, self.counters, horizon.frames, horizon.generations
         )
         self.optimizers = config.method.optimizers(config.spec, self._context)
+        if watch := ConflictWatch.of(config.domain, config.spec, config.findings):
+            self.optimizers = self.optimizers | {"conflict_watch": watch}
         self.budget = FrameBudget(config.budget.frames, config.spec.steps, self.counters)
         self.validation = Validation(config, self.counters, self.budget, self.play)
         self.validation.keep_unseen(self.champion())

@@ -20,6 +20,7 @@ SPARE_FILES = 32  # for logs, checkpoints, imports and a replaced worker
 
 _PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SAME_HASHES = {"PYTHONHASHSEED": "0"}  # an env may go through a set of its agents' names
 
 _share: int | None = None
 
@@ -87,9 +88,10 @@ def keep_freed_memory() -> None:
 
 def start_module(module: object, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
     """A fresh interpreter: fork is unsafe after OpenMP, and spawn would rerun the user's script."""
+    path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", *map(str, (module, *arguments))],
-        env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=_SAME_HASHES | dict(os.environ) | _ONE_THREAD | path,
         start_new_session=True,  # Ctrl-C is for the main process to handle
         **options,
     )

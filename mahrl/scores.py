@@ -64,7 +64,9 @@ def describe(scores: dict[str, Any], sides: Iterable[str] = ()) -> str:
 
     def figures(of: str) -> str:
         returns = [
-            f"{side} {figure(scores[f'{of}return/{side}'])}" for side in dict.fromkeys(sides)
+            f"{side} {figure(scores[f'{of}return/{side}'])}"
+            for side in dict.fromkeys(sides)
+            if f"{of}return/{side}" in scores
         ]
         text = f"return {', '.join(returns) or figure(scores[f'{of}return'])}"
         success = scores.get(f"{of}success")

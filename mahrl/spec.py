@@ -19,6 +19,8 @@ class Skill:
 
     name: str
     first_input: int = 0
+    reads_all: bool = False  # or else the whole observation; it is then always available
+    has_units: bool = False  # its rewards may be of any size, even if the domain `is_scaled`
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,12 @@ class Spec:
     @cached_property
     def skill_names(self) -> list[str]:
         return [skill.name for skill in self.skills]
+
+    @cached_property
+    def skill_width(self) -> int:
+        """Of the skills' networks' inputs. Those of a skill that reads fewer are padded."""
+        reads_all = any(skill.reads_all for skill in self.skills)
+        return self.observation_size if reads_all else self.skill_inputs
 
     @property
     def pooled_size(self) -> int:

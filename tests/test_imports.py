@@ -15,6 +15,7 @@ ROWS = [
     "demos",
     "pictures",
     "loop",
+    "validation",
     "config",
     "methods",
     "learners",
@@ -23,13 +24,13 @@ ROWS = [
     "policies replay",
     "domains",
     "networks",
-    "optimizer plans squads problems scores scene groups",
+    "budget optimizer plans squads problems scores scene groups",
     "context schedule",
     "schema registry plugins",
     "import_hook",
     "own_code",
     "files jobs spec spaces seeds sketch noise",
-    "threads torch_state compiled machine deadline trail errors arrays",
+    "findings threads torch_state compiled machine deadline trail errors arrays",
 ]
 RANK = {name: rank for rank, row in enumerate(ROWS) for name in row.split()}
 

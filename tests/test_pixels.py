@@ -162,8 +162,8 @@ def random_play(*overrides, seeds=(1,), steps=150):
 def test_a_stacked_frame_is_stored_once_in_memory_and_on_disk(tmp_path):
     spec, played = random_play("domain.game=MsPacman")
     packed = Planes(spec).packed(played.transitions)
-    files.write_state(tmp_path / "f", "test", packed)
-    for table in (packed, files.read_state(tmp_path / "f", "test")):
+    files.write_state(tmp_path / "f", "demonstration", packed)
+    for table in (packed, files.read_state(tmp_path / "f", "demonstration")):
         columns = table["observations"], table["next_observations"]
         held = {id(plane): sys.getsizeof(plane) for each in columns for plane in each.flat}
         assert sum(held.values()) <= 151 * (84 * 84 + 33)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ConfigDict
 
 from mahrl.domains.base import Domain, DomainSettings
-from mahrl.domains.findings import Findings, Isolated
 from mahrl.domains.sides import Sides, side_of_each
+from mahrl.findings import Findings, Isolated
 from mahrl.schema import Count, key
 from mahrl.spec import Spec
 
@@ -92,6 +92,9 @@ class ExternalSettings(DomainSettings):
 
     def batch_episodes(self, spec: Spec) -> int:
         return ENVS_IN_A_BATCH
+
+    def opaque(self) -> "ExternalSettings":
+        return self
 
     def with_skills(self, rewards: str | None) -> "ExternalSettings":
         copy = ExternalSettings(**{name: getattr(self, name) for name in self.model_fields_set})

@@ -23,7 +23,7 @@ def with_switches(
     """The keys, with a bool for each such word among the `typed` that stands for one."""
     for name in typed:
         _refuse_nested(name, keys[name])
-    words = {name: keys[name] for name in typed if _is_word(keys[name])}
+    words = {name: keys[name] for name in typed if is_word(keys[name])}
     if not words:
         return keys
     parameters = _parameters(factory)
@@ -35,7 +35,7 @@ def with_switches(
     return keys | {name: _meant(name, word, parameters.get(name)) for name, word in words.items()}
 
 
-def _is_word(value: Any) -> bool:
+def is_word(value: Any) -> bool:
     return isinstance(value, str) and value.lower() in _WORDS
 
 
@@ -57,7 +57,7 @@ def _meant(name: str, word: str, parameter: inspect.Parameter | None) -> str | b
 
 def _refuse_nested(path: str, value: Any) -> None:
     for name, inner in value.items() if isinstance(value, dict) else ():
-        if _is_word(inner):
+        if is_word(inner):
             raise _unclear(f"{path}.{name}", inner)
         _refuse_nested(f"{path}.{name}", inner)
 

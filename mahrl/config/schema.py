@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import SerializeAsAny
 
 from mahrl.domains.base import DomainSettings
-from mahrl.domains.findings import Findings
+from mahrl.findings import Findings
 from mahrl.jobs import World
 from mahrl.methods.base import Method
 from mahrl.plans import Plan
@@ -14,7 +14,8 @@ from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, ke
 from mahrl.spec import Spec
 
 MAY_CHANGE_ON_RESUME = (
-    *("budget", "workers", "executor", "ray_address", "device", "worker_timeout", "checkpoint"),
+    *("budget", "horizon", "workers", "executor", "ray_address", "device"),
+    *("worker_timeout", "checkpoint"),
 )
 TRAINING_PER_VALIDATION = 4  # frames, unless `validation.every` is set
 
@@ -77,9 +78,7 @@ class Config(Settings):
     domain: SerializeAsAny[DomainSettings] = key(..., "The world.")
     method: SerializeAsAny[Method] = key(..., "How the team learns.")
     budget: Budget = section(Budget, "The first one reached ends the run; null removes one.")
-    horizon: Horizon = section(
-        Horizon, "What schedules run over, if not the budget. `resume` sets it to the first budget."
-    )
+    horizon: Horizon = section(Horizon, "What schedules run over, if not the budget.")
     play: Literal["auto", "greedy", "sampled"] = key(
         "auto",
         "How a trained stochastic policy acts: `greedy` takes its likeliest action, `sampled` "

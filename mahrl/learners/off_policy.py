@@ -93,7 +93,8 @@ class OffPolicyLearners(AgentLearners):
             # Values bootstrap through a truncation, so these sums run on into the next episode.
             returns = discounted_returns(paid, ended, self._settings.gamma)
             self.stack.cover(returns.reshape(-1, len(self.groups)).T)
-        self.stack.rescale(self.reward_scaler.scales())
+        if self._settings.normalise_rewards != "returns":  # which has bounds of scaled returns
+            self.stack.rescale(self.reward_scaler.scales())
 
     def _learn_until(self, due: int) -> None:
         settings = self._settings

@@ -103,7 +103,9 @@ class SACSettings(CriticSettings):
 class D4PGSettings(DDPGSettings):
     atoms: Annotated[Count, Field(ge=2)] = key(51, "Evenly spaced values of the return.")
     lowest_return: Number | None = key(
-        None, "The first atom, in the domain's units; null follows the returns in replay."
+        None,
+        "The first atom, in the domain's units (in scaled ones with `normalise_rewards: returns`); "
+        "null follows the returns in replay.",
     )
     highest_return: Number | None = key(None, "The last atom, likewise.")
 

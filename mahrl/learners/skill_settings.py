@@ -28,7 +28,7 @@ _LEARNERS: dict[str, type[Settings]] = {
     "ddpg": DDPGSettings,
     "sac": SACSettings,
 }
-_ALWAYS_USED = ("learner", "rewards", "shared_by", "hidden", "focused")
+_ALWAYS_USED = ("learner", "rewards", "opaque", "shared_by", "hidden", "focused")
 
 
 class SkillSettings(TD3Settings, SACSettings, BatchSettings):
@@ -37,6 +37,9 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
     )
     rewards: str | None = key(
         None, "A function, `my_file.py:name`, that gives skill rewards for an unchanged env."
+    )
+    opaque: bool = key(
+        False, "Meet a compiled domain as a plain env: each skill sees the whole observation."
     )
     shared_by: Literal["all", "type"] = key(
         "all", "One set of skills for all agents, or one for each agent type."
@@ -62,7 +65,7 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
     normalise_rewards: bool | None = key(
         None,
         "Centre each skill's rewards and divide them by their running deviation; null means on, "
-        "except in built-in domains.",
+        "except for a built-in domain's own skills.",
     )
     first_updates: Whole = key(
         800, "Extra updates, since selectors cannot be ranked until skills work."
@@ -111,6 +114,13 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
     def last_frame(self) -> int | None:
         """When learning stops, if it does."""
         return 0 if self.learner == "random" else self.freeze_after
+
+    def normalised_skills(self, spec: Spec) -> list[bool]:
+        given = self.normalise_rewards
+        return [s.has_units or not spec.is_scaled if given is None else given for s in spec.skills]
+
+    def normalises_rewards(self, spec: Spec) -> bool:
+        return any(self.normalised_skills(spec))
 
     def focuses(self, spec: Spec) -> bool:
         return spec.reads_channels("focused", self.focused)

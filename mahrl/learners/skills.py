@@ -42,17 +42,23 @@ class SkillLearners(Optimizer):
         self.names = [
             f"{each}/{skill}".lstrip("/") for each in self._sets.names for skill in spec.skill_names
         ]
-        task = Task(settings.build, len(self.names), spec.skill_inputs, spec.action_size)
+        task = Task(settings.build, len(self.names), spec.skill_width, spec.action_size)
         task = task.padded_for(spec, self._sets, each=len(spec.skills))
         if spec.skill_inputs < spec.observation_size:
-            task = task._replace(padded_inputs=None)
+            padding = (spec.skill_width - spec.skill_inputs) * ~options.reads_all
+            task = task._replace(
+                padded_inputs=np.tile(padding[: len(spec.skills)], len(self._sets))
+            )
         self._scaler, self._rewards = scaler, settings.reward_scaler(spec, len(self.names))
         self._scales_rewards = settings.normalises_rewards(spec)
+        self._is_scaled = np.tile(settings.normalised_skills(spec), len(self._sets))
         self.stack: Learner = LEARNERS[settings.learner](settings, task, context)
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
         # The distinct places that skills read from; a skill that reads each; each skill's place.
         self._views = np.unique(
-            options.first_input[: len(spec.skills)], return_index=True, return_inverse=True
+            (options.first_input - options.reads_all)[: len(spec.skills)],
+            return_index=True,
+            return_inverse=True,
         )
         self._frames = self._updates = 0
         self._learning: Metrics = {}
@@ -70,7 +76,7 @@ class SkillLearners(Optimizer):
     def champion(self) -> Parameters:
         actors, spec = self.stack.copy_of("actors"), self._spec
         if self._settings.learner == "sac":  # its means alone make an ordinary skill
-            whole = self._settings.build(spec.skill_inputs, 2 * spec.action_size)
+            whole = self._settings.build(spec.skill_width, 2 * spec.action_size)
             head = whole.layers(actors)[-1]
             means = head[..., : spec.action_size].reshape(1, len(self.names), -1)
             actors = np.concatenate([actors[..., : -head[0, 0].size], means], axis=2)
@@ -87,6 +93,7 @@ class SkillLearners(Optimizer):
             by_set = [self._sample(replay, count) for replay in self.replays]
             *arrays, ended = (np.concatenate(each, axis=1) for each in zip(*by_set, strict=True))
             rewards = self._rewards(arrays[3].swapaxes(0, 1), ended.swapaxes(0, 1)).swapaxes(0, 1)
+            rewards = np.where(self._is_scaled[:, None, None], rewards, arrays[3])
             arrays[3] = np.multiply(rewards, settings.reward_scale, dtype=np.float32)
             report = self.stack.learn(unstacked(Batch, tuple(arrays), self._context.device))
             self._updates += count
@@ -102,6 +109,7 @@ class SkillLearners(Optimizer):
         """Put their values into the domain's units, as of an episode's start."""
         values = np.array([figures["q"] for figures in reviews]) / self._settings.reward_scale
         raw = self._rewards.raw_returns(values, np.zeros(len(values)))
+        raw = np.where(self._is_scaled, raw, values)
         for figures, value in zip(reviews, raw.tolist(), strict=True):
             figures["q"] = value
 
@@ -135,17 +143,13 @@ class SkillLearners(Optimizer):
     def _inputs(self, observations: Floats) -> Floats:
         """What each skill sees of observations [count, 1, rows, size]."""
         spec, (count, _, rows, _) = self._spec, observations.shape
-        starts, skills, shared = self._views
-        seen = np.empty((len(starts), 1, count * rows, spec.skill_inputs), np.float32)
-        flat = observations.reshape(1, count * rows, -1)
-        for own, start, skill in zip(seen, starts, skills, strict=True):
-            if self._settings.focuses(spec):
-                self._options.focus(
-                    flat, np.full(flat.shape[:2], skill), np.zeros(1, np.int64), own
-                )
-            else:
-                own[:] = flat[..., start : start + spec.skill_inputs]
-        return seen.reshape(len(starts), count, rows, -1).swapaxes(0, 1).take(shared, axis=1)
+        (_, skills, shared), focuses = self._views, self._settings.focuses(spec)
+        flat, only = observations.reshape(1, count * rows, -1), np.zeros(1, np.int64)
+        seen = [
+            self._options.inputs(flat, np.full(flat.shape[:2], skill), only, focuses)
+            for skill in skills
+        ]
+        return np.reshape(seen, (len(skills), count, rows, -1)).swapaxes(0, 1).take(shared, axis=1)
 
     def tell(self, result: Result) -> None:
         transitions = result.transitions
@@ -209,7 +213,7 @@ class SkillLearners(Optimizer):
             "learner": settings.learner,
             "hidden": list(settings.hidden),
             "focused": settings.focuses(spec),
-            "number of inputs": spec.skill_inputs,
+            "number of inputs": spec.skill_width,
             "number of actions": spec.action_size,
         }
         return {"names": self.names, "shared_by": settings.shared_by, "traits": traits}

@@ -92,7 +92,8 @@ class Hierarchical(CoevolutionSettings, Method):
         return spec.reads_channels("favour_spent", self.favour_spent)
 
     def world(self, domain: DomainSettings) -> DomainSettings:
-        return domain.with_skills(self.skills.rewards)
+        shown = domain.opaque() if self.skills.opaque else domain
+        return shown.with_skills(self.skills.rewards)
 
     def consult(self, spec: Spec, archive: Archive) -> None:
         if self.skills.source is not None:
@@ -126,7 +127,7 @@ class Hierarchical(CoevolutionSettings, Method):
             selector.memory_size(*self._sizes(spec)),
             selector.hold,
         )
-        skill = skills.build(spec.skill_inputs, spec.action_size)
+        skill = skills.build(spec.skill_width, spec.action_size)
         lower = Lower(skill, Groups.sharing(spec, skills.shared_by), skills.focuses(spec))
         return HierarchicalPolicy(spec, Options(spec, selector.offers_compass(spec)), upper, lower)
 
@@ -173,7 +174,7 @@ class Hierarchical(CoevolutionSettings, Method):
 
     def footprint(self, spec: Spec) -> dict[str, int]:
         skills, network = self.skills, self._network(spec)
-        critic = skills.build(spec.skill_inputs + spec.action_size, 1)
+        critic = skills.build(spec.skill_width + spec.action_size, 1)
         learners = len(Groups.sharing(spec, skills.shared_by)) * len(spec.skills)
         needs = {
             "method.skills.buffer": 2 * skills.buffer * spec.frame_bytes,  # a checkpoint copies it

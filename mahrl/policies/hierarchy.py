@@ -57,7 +57,8 @@ class HierarchicalPolicy(Policy):
         self._remaining = lru_cache(4096)(lambda time: upper.inputs.remaining(np.array([[time]])))
         self.memory_size = self._recalled + upper.memory_size
         first_input = np.tile(options.first_input, len(lower.sets))
-        self._first_input = 0 * first_input if lower.focused else first_input
+        self._is_widened = bool(options.reads_all.any())
+        self._first_input = first_input * (not (lower.focused or self._is_widened))
         # [agents, options + 1] The row of each option's network; the last is for no option.
         rows = lower.sets.of_agent[:, None] * len(options) + np.arange(len(options) + 1)
         rows[:, -1] = -1
@@ -112,9 +113,11 @@ class HierarchicalPolicy(Policy):
             self._select_for(idle, scene, live)
         if self._skills.routes is not self._chosen:
             self._skills.routes[:] = self._rows[self._agents, self._chosen]
-        if self.lower.focused:
-            self.options.focus(scene.observations, self._chosen, live, self._focused)
-        inputs = self._focused if self.lower.focused else self._seen
+        inputs = self._seen
+        if self._is_widened:
+            inputs = self.options.inputs(inputs, self._chosen, live, self.lower.focused)
+        elif self.lower.focused:
+            self.options.focus(inputs, self._chosen, live, inputs := self._focused)
         self._skills.forward(inputs, live, self.actions)
         if self._noise:
             acting.add_noise(self, scene, live, self._noise)

@@ -26,6 +26,8 @@ class Options:
         starts = np.array([skill.first_input for skill in spec.skills])
         self.first_input: Ints = np.pad(starts, (0, len(self.moves)))
         signs = starts // spec.skill_inputs if spec.has_readings else np.arange(len(starts))
+        self.reads_all: Flags = np.pad([s.reads_all for s in spec.skills], (0, len(self.moves)))
+        signs[self.reads_all[: len(signs)] & spec.has_readings] = -1
         # Where each one's sign of being available is; -1 if it always is.
         self.sign_of = np.pad(signs, (0, len(self.moves)), constant_values=-1)
 
@@ -79,6 +81,22 @@ class Options:
     def focus(self, observations: Floats, chosen: Ints, live: Ints, focused: Floats) -> None:
         """Fill `focused` with each chosen skill's channel, blank but for its highest reading."""
         _focus(observations, self.first_input, chosen, live, focused)
+
+    def inputs(self, observations: Floats, chosen: Ints, live: Ints, focuses: bool) -> Floats:
+        """[rows, agents, skill_width] What each chosen skill is shown."""
+        width = self._spec.skill_inputs
+        if focuses:
+            own = np.zeros((*chosen.shape, width), np.float32)
+            self.focus(observations, chosen, live, own)
+        else:
+            places = self.first_input[chosen][..., None] + np.arange(width)
+            own = np.take_along_axis(observations, places, axis=2)
+        if not self.reads_all.any():
+            return own
+        inputs = np.zeros(observations.shape, np.float32)
+        inputs[..., :width] = own
+        np.copyto(inputs, observations, where=self.reads_all[chosen][..., None])
+        return inputs
 
 
 @kernel

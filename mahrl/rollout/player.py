@@ -32,6 +32,11 @@ class Player:
         self._built: dict[World | int, tuple[Policy, Domain]] = {}
 
     def __call__(self, job: Job) -> Result:
+        if job.survey:
+            from mahrl.rollout.survey import survey
+
+            found = survey(self._recipe[2][job.world], infers_sides=job.survey == "sides")
+            return Result(np.zeros(0), np.zeros(0), np.arange(0), findings=found).stamped(0)
         place = job.segment.slot if job.segment else job.world
         in_place = job.segment is not None and place in self._built
         return roll_out(job, *self._parts(place, job.world), in_place)

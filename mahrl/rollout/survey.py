@@ -18,9 +18,9 @@ from mahrl.domains.external.adapter import Adapter
 from mahrl.domains.external.interface import layers
 from mahrl.domains.external.isolation import generators_in_use, global_generators
 from mahrl.domains.external.settings import ExternalSettings
-from mahrl.domains.findings import Findings, Isolated
 from mahrl.domains.sides import Evidence
 from mahrl.errors import SettingError
+from mahrl.findings import Findings, Isolated
 from mahrl.jobs import Job
 from mahrl.policies.baselines import RandomPolicy
 

@@ -6,12 +6,11 @@ from pydantic import ValidationError
 
 from mahrl import plugins
 from mahrl.arrays import State
-from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
+from mahrl.config.schema import Config
 from mahrl.errors import InputError
+from mahrl.runs import format_1
 from mahrl.runs.code import foreign_ids, portable
 from mahrl.schedule import Schedule
-
-RESUME_KEYS = tuple(dict.fromkeys((*MAY_CHANGE_ON_RESUME, "horizon")))
 
 
 def as_begun(tree: dict[str, Any], now: Config) -> Config:
@@ -21,6 +20,8 @@ def as_begun(tree: dict[str, Any], now: Config) -> Config:
     if foreign_ids(tree["method"]) != foreign_ids(stored["method"]):
         raise refusal
     tree = plugins.relocated(tree, lambda copy: origins.get(copy, copy))
+    if format_1.is_config(tree):
+        tree = format_1.config(tree, type(now.domain))
     try:
         parts = {k: type(getattr(now, k)).model_validate(tree[k]) for k in ("domain", "method")}
         return Config.model_validate(tree | parts)

@@ -19,6 +19,7 @@ from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, read_layers
 from mahrl.errors import InputError
 from mahrl.own_code import MAIN, Source
+from mahrl.runs import format_1
 from mahrl.runs.folder import Run
 
 log = logging.getLogger(__name__)
@@ -152,10 +153,8 @@ def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Lay
         if MAIN in stored and are_originals:
             chosen[place] = stored[MAIN].origin
         _adopt(run, chosen.get(place, place), stored, sources)
-    return [
-        layer.relocated(lambda path: chosen.get(path, path))
-        for layer in read_layers(run.config_file)
-    ]
+    layers = read_layers(run.config_file)
+    return format_1.stored_layers([each.relocated(lambda p: chosen.get(p, p)) for each in layers])
 
 
 def use_copies(run: Run) -> None:
@@ -283,7 +282,7 @@ def _sign(config: Any, record: dict[str, Any], create: bool) -> str | None:
         config = {
             name: value
             for name, value in config.items()
-            if name == "ray_address" or name not in (*MAY_CHANGE_ON_RESUME, "horizon")
+            if name == "ray_address" or name not in MAY_CHANGE_ON_RESUME
         }
     signed = (config, record["files"], *([record["modules"]] if record["modules"] else []))
     return hmac.new(key, repr(signed).encode(), "sha256").hexdigest()

@@ -16,6 +16,7 @@ from mahrl import files
 from mahrl.arrays import State
 from mahrl.errors import InputError
 from mahrl.files import Location
+from mahrl.runs import format_1
 from mahrl.runs.populations import Population, populations_in
 
 if TYPE_CHECKING:
@@ -135,8 +136,21 @@ class Run:
         except OSError as error:  # a folder that may only be read has no writer of ours
             return isinstance(error, Timeout)
 
-    def write_checkpoint(self, state: State) -> None:
-        files.write_state(self.checkpoint_file, "checkpoint", state, self.previous_checkpoint_file)
+    def write_checkpoint(self, state: State, keeps_previous: bool = False) -> None:
+        backup = None if keeps_previous else self.previous_checkpoint_file
+        files.write_state(self.checkpoint_file, "checkpoint", state, backup)
+
+    def checkpoint_for(self, latest: State, frames: int | None) -> State:
+        """The one to resume from, under a budget of so many frames.
+
+        A run's last rounds are cut to fit its budget. Under another, they are played again whole.
+        """
+        if latest["closing"] in (None, frames):
+            return latest
+        with suppress(InputError):  # the file before is gone or damaged
+            if (before := _read_checkpoint(self.previous_checkpoint_file))["closing"] is None:
+                return before
+        return latest | {"closing": None}
 
     def read_checkpoint(self) -> State | None:
         """The latest sound checkpoint, or None if the run was killed before it wrote one."""
@@ -144,7 +158,7 @@ class Run:
         for file in (self.checkpoint_file, self.previous_checkpoint_file):
             if file.exists():
                 try:
-                    state = files.read_state(file, "checkpoint")
+                    state = _read_checkpoint(file)
                 except files.DamagedFileError as error:
                     damage = damage or error
                     continue
@@ -164,6 +178,10 @@ class Run:
         """The frames at which teams were stored."""
         stems = (file.stem for file in self.teams_folder.glob("*.safetensors"))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def _read_checkpoint(file: Path) -> State:
+    return files.read_state(file, "checkpoint", format_1.checkpoint)
 
 
 def refuse_inside_results(path: Location) -> None:

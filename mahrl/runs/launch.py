@@ -16,7 +16,7 @@ from mahrl.rollout.cluster import RayExecutor
 from mahrl.rollout.executor import Executor, InlineExecutor
 from mahrl.rollout.pipes import PipeExecutor
 from mahrl.rollout.player import Player
-from mahrl.runs import code, versions
+from mahrl.runs import code, surveying, versions
 from mahrl.runs.folder import Run
 from mahrl.runs.progress import Reporter
 from mahrl.runs.signals import stop_requests
@@ -57,13 +57,23 @@ def _useful_workers(config: Config, cores: int) -> int:
 
 
 @contextmanager
-def prepared(config: Config) -> Iterator[Loop]:
-    """The loop at its start. Workers come first, and load while this process imports torch."""
-    with closing(open_executor(config)) as executor:
+def prepared(config: Config, trained: Spec | None = None) -> Iterator[Loop]:
+    """The loop at its start. Workers come first, and survey while this process imports torch.
+
+    A run that resumes gives the spec that it has `trained` under.
+    """
+    with ExitStack() as stack:
+        executor = stack.enter_context(closing(open_executor(config)))
+        is_surveyed = surveying.begin(config, executor, trained)
         import torch
 
         if config.device == "cuda" and not torch.cuda.is_available():
             raise InputError("device: torch finds no CUDA device on this machine; use device=cpu")
+        if is_surveyed:
+            before, config = config.spec, surveying.heed(config, executor, trained, training=True)
+            if config.spec.sides != before.sides or (config.findings and config.findings.isolate):
+                stack.close()
+                executor = stack.enter_context(closing(open_executor(config)))
         keep_freed_memory()
         with default_torch_state():
             yield Loop(config, executor)
@@ -96,7 +106,7 @@ def conduct(
         board = run.path.parent if run.path.parent.name == "runs" else run.path
         reporter.say(f"{verb} in {run.path}")
         reporter.say(f"Watch with: tensorboard --logdir {shlex.quote(str(board))}")
-        for remark in remarks:
+        for remark in (*surveying.remarks(loop.config), *remarks):
             reporter.say(remark)
         again = f"mahrl resume {shlex.quote(str(run.path))}"
         try:

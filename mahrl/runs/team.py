@@ -15,7 +15,7 @@ from mahrl.errors import InputError, SettingError, suggest
 from mahrl.jobs import Job
 from mahrl.methods.base import Method
 from mahrl.problems import first_problem
-from mahrl.runs import code
+from mahrl.runs import code, format_1
 from mahrl.runs.folder import Run
 from mahrl.scene import Scene
 from mahrl.spec import Spec
@@ -149,7 +149,7 @@ def _read(run: Run, at: int | float | str | None) -> State:
     file = _locate(run, at)
     if not file.exists():
         raise InputError(f"{run.path} has no {file.relative_to(run.path)} yet")
-    return files.read_state(file, "team")
+    return files.read_state(file, "team", format_1.team)
 
 
 def _locate(run: Run, at: int | float | str | None) -> Path:

@@ -15,12 +15,14 @@ from mahrl.runs.folder import Run
 from mahrl.runs.gauges import Gauges
 from mahrl.runs.metrics import MetricsLog, stride
 from mahrl.runs.progress import Reporter
+from mahrl.runs.surveying import NOT_REPEATABLE
 from mahrl.runs.team import Team
 from mahrl.seeds import episode_seeds
 
 log = logging.getLogger(__name__)
 
 TESTS_IN_BUDGET = 20
+REPEATED_EPISODES = 2
 
 
 class Trainer:
@@ -45,6 +47,8 @@ class Trainer:
             loop.load(checkpoint["loop"])
             self._test_due, self._closing = checkpoint["test_due"], checkpoint["closing"]
             self._started -= checkpoint["seconds"]
+        # If so, the previous checkpoint is the last one that any larger budget would share.
+        self._has_closed = self._closing is not None
         for frames in run.team_frames():
             if frames >= loop.counters.frames:
                 run.team_file(frames).unlink()
@@ -93,6 +97,9 @@ class Trainer:
         self._write_teams()
         self._log.commit()
         summary = self._summarise("finished") | {"test": test}
+        if summary.get("repeatable") and not self._repeats_its_test():
+            summary["repeatable"] = False
+            log.warning(NOT_REPEATABLE)
         files.write_json(self._run.summary_file, summary)
         self._reporter.end_bar(finished=True)
         spent = f"{summary['frames']:,} frames in {summary['seconds']:.1f} s"
@@ -100,6 +107,14 @@ class Trainer:
         self._reporter.say(f"Finished {spent}: {described}")
         if summary["play"] != "greedy":
             self._reporter.say(f"The kept team's play: {scores.describe_play(summary['play'])}")
+
+    def _repeats_its_test(self) -> bool:
+        """A trained team reaches parts of an env that the survey's random play did not."""
+        assert self._tested
+        first = self._tested[1][""].first(REPEATED_EPISODES)
+        seeds = episode_seeds(self._config.seed, "test", 0, len(first.lengths))
+        again = self._loop.play(Job.greedy(self._loop.kept, seeds[::-1].copy(), "test"))
+        return again.returns[::-1].tolist() == first.returns.tolist()
 
     def _is_spent(self) -> bool:
         score, wanted = self._score, self._config.budget.score
@@ -178,8 +193,10 @@ class Trainer:
                 "seconds": self._seconds(),
                 "test_due": self._test_due,
                 "closing": self._closing,
-            }
+            },
+            keeps_previous=self._has_closed,
         )
+        self._has_closed = self._closing is not None
         self._write_teams()
         # True from here on even if the process is killed.
         self._summary = self._summarise("interrupted")
@@ -210,6 +227,7 @@ class Trainer:
             "seconds": round(self._seconds(), 3),
             "digest": self._loop.digest(),
             **({"sides": sides} if len(sides) > 1 else {}),
+            **({"repeatable": found.is_repeatable} if (found := self._config.findings) else {}),
             "play": self._kept().play,
             "validation": {"return": None, **validation.scores, "frames": validation.kept_at},
             "test": None,

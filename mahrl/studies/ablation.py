@@ -12,13 +12,13 @@ from typing import TypeVar
 
 from mahrl import files, machine, plugins
 from mahrl.config import limits, yaml_text
-from mahrl.config.schema import Config
+from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Source
 from mahrl.errors import InputError, Interrupted
 from mahrl.files import Location
 from mahrl.runs import code
 from mahrl.runs.archive import FileArchive
-from mahrl.runs.changes import RESUME_KEYS, as_begun, first_change
+from mahrl.runs.changes import as_begun, first_change
 from mahrl.runs.folder import Run, refuse_inside_results
 from mahrl.runs.signals import stop_requests
 from mahrl.scores import figure
@@ -36,7 +36,7 @@ MOST_TASKS = 1000  # handed to Ray at once, which runs as many as it has CPUs fo
 CELL_BYTES = 500 * 2**20  # a process with torch and numba, before its run's own needs
 
 # Keys that do not make a cell another experiment. The horizon is compared by its effect.
-_INCIDENTAL = tuple(name for name in RESUME_KEYS if name != "budget")
+_INCIDENTAL = tuple(name for name in MAY_CHANGE_ON_RESUME if name != "budget")
 
 
 @plugins.one_version()
@@ -59,7 +59,7 @@ def ablate(
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs: should be 1 or more, not {jobs}")
-    design, folder = read_design(study, overrides), _folder(out)
+    design, folder = _opened(study, overrides, out)
     ours, sources = in_shard(design.cells, shard), _sources(folder, design)
     with folder.shared_files():
         _set_aside_changed(folder, design, sources, redo_changed, accept_changes)
@@ -108,7 +108,7 @@ def survey(
 ) -> Iterator[str]:
     """Check every cell, and yield a line on how each stands. Nothing is run or written."""
     with plugins.one_version():
-        design, folder = read_design(study, overrides), _folder(out)
+        design, folder = _opened(study, overrides, out)
         sources, plans = _sources(folder, design), _earlier_plans(folder)
         changes = [
             (cell, _change(folder.run(cell), config, sources[cell.label], plans.get(cell.folder)))
@@ -136,13 +136,14 @@ def _earlier_plans(folder: Study) -> dict[str, Row]:
     return {}
 
 
-def _folder(out: Location) -> Study:
+def _opened(study: Source, overrides: Iterable[str], out: Location) -> tuple[Design, Study]:
     folder = Study(out)
+    design = read_design(study, overrides, began_in_format_1=folder.first_version == 1)
     is_anothers = folder.results_file.exists() and not folder.listing_file.exists()
     if folder.path.is_file() or Run(out).config_file.exists() or is_anothers:
         raise InputError(f"{folder.path} holds other results; choose another folder")
     refuse_inside_results(out)
-    return folder
+    return design, folder
 
 
 def _sources(folder: Study, design: Design) -> dict[str, str | None]:

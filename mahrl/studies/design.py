@@ -20,6 +20,7 @@ from mahrl.config.sources import Layer, Source, locate, override_layer, read_lay
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.files import as_text
 from mahrl.problems import first_problem
+from mahrl.runs import format_1
 from mahrl.schema import Count, Settings, Whole, expecting, key, plain
 from mahrl.studies.folder import Cell
 
@@ -49,7 +50,9 @@ class Design:
     worlds: dict[str, dict[str, Any]]  # dotted keys, each starting with "domain."
 
 
-def read_design(source: Source, overrides: Iterable[str]) -> Design:
+def read_design(
+    source: Source, overrides: Iterable[str], began_in_format_1: bool = False
+) -> Design:
     """Raises InputError if any cell could not run."""
     name, folder, study = _read(source)
     seeds = range(1, study.seeds + 1) if isinstance(study.seeds, int) else study.seeds
@@ -77,6 +80,8 @@ def read_design(source: Source, overrides: Iterable[str]) -> Design:
             layers = [common, layer(f"variants.{variant}", keys), layer("grid", point), given]
             try:
                 config = _checked(base, layers, worlds, name)
+                if began_in_format_1:
+                    config = resolve([Layer.of(name, format_1.study_config(config))])
             except InputError as error:
                 raise InputError(f"{error} (in {label})") from None
             conditions.append((variant, point, config))

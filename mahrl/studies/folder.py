@@ -137,6 +137,14 @@ class Study:
         except (json.JSONDecodeError, UnicodeError, LookupError, TypeError):
             raise InputError(f"{self.listing_file} is damaged; run the study again") from None
 
+    @property
+    def first_version(self) -> int:
+        """The format in which it began, whose defaults all its cells keep."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            stored = json.loads(self.listing_file.read_bytes())
+            return int(stored["first_version" if stored["version"] > 1 else "version"])
+        return FORMAT_VERSION
+
     def _planned_by_results(self, cells: list[Cell]) -> list[Cell]:
         """Format 1 lists no plans, but `results.csv` says at what frame each cell finished."""
         with (
@@ -153,7 +161,8 @@ class Study:
 
     def write_listing(self, name: str, cells: list[Cell], worlds: dict[str, Row]) -> None:
         listed = {"name": name, "worlds": worlds, "cells": [asdict(cell) for cell in cells]}
-        text = json.dumps({"version": FORMAT_VERSION} | listed, indent=1, default=str)
+        versions = {"version": FORMAT_VERSION, "first_version": self.first_version}
+        text = json.dumps(versions | listed, indent=1, default=str)
         files.write_text(self.listing_file, text + "\n")
 
     @property

@@ -223,6 +223,10 @@ class _Model:
         if lower.focused:
             is_best = graph.op("Equal", graph.op("ArgMax", inputs, axis=-1), np.arange(width))
             inputs = graph.where(is_best, inputs, -1)
+        if (reads_all := policy.options.reads_all).any():
+            wide = graph.op("Pad", inputs, [0] * 7 + [policy.spec.skill_width - width])
+            whole = graph.op("Unsqueeze", given.observations, [2])
+            inputs = graph.where(reads_all[:, None], whole, wide)
         weights = policy.option_weights(given.parameters)[lower.sets.of_agent]
         actions = graph.tanh(graph.dense(lower.network, weights, inputs))
         is_chosen = graph.op("Equal", chosen, np.arange(len(places)))

@@ -15,7 +15,8 @@ from mahrl.errors import InputError, suggest
 from mahrl.files import Location
 from mahrl.jobs import Job, Result
 from mahrl.policies.base import Policy
-from mahrl.runs import code, versions
+from mahrl.rollout.executor import Executor
+from mahrl.runs import code, surveying, versions
 from mahrl.runs.changes import refuse_changes
 from mahrl.runs.folder import Run
 from mahrl.runs.team import Team
@@ -65,7 +66,14 @@ class Trial:
             if name not in options:
                 owners[_agents(spec, name, "without", options)] = -1
         plays = [(each, owners == i) for i, each in enumerate(teams)]
-        return cls(config, plays, [name for name in names if name in options])
+        trial = cls(config, plays, [name for name in names if name in options])
+        if not surveying.is_needed(config):
+            return trial
+        with closing(trial._executor()) as executor:
+            surveying.begin(config, executor, team.spec)
+            return replace(
+                trial, config=surveying.heed(config, executor, team.spec, training=False)
+            )
 
     def job(self, first: int, count: int, record: bool) -> Job:
         """For held-out episodes, by their numbers."""
@@ -86,12 +94,15 @@ class Trial:
         troupes = [Troupe(t.method.policy, t.spec, t.parameters, plays) for t, plays in self.teams]
         return partial(Cast, troupes, self.banned)
 
-    def play(self, job: Job) -> Result:
+    def _executor(self) -> Executor:
         from mahrl.runs.launch import open_executor
 
         methods = {str(i): team.method.as_tree() for i, (team, _) in enumerate(self.teams)}
+        return open_executor(self.config, self.make_policy, methods)
+
+    def play(self, job: Job) -> Result:
         config = self.config
-        with closing(open_executor(config, self.make_policy, methods)) as executor:
+        with closing(self._executor()) as executor:
             executor.submit(job.split(config.worlds["test"].batch_episodes(config.spec)))
             return executor.collect()
 
