@@ -185,7 +185,8 @@ class ConflictWatch(Aid):
     @classmethod
     def of(cls, domain: object, spec: Spec, findings: Findings | None) -> "ConflictWatch | None":
         """For an env of several agents whose sides were left to be inferred, and were not."""
-        if not findings or len(spec.agents) == 1 or spec.sides or getattr(domain, "sides", "one"):
+        is_inferred = getattr(domain, "sides", "one") is None
+        if not (findings and is_inferred) or len(spec.agents) == 1 or spec.sides:
             return None
         return cls(spec, is_needed=findings.sides is None)
 

@@ -80,7 +80,9 @@ class SkillFunction:
         self._domain.start(episodes, seeds, options)
         self._copy_mask()
 
-    reset = Domain.reset
+    def reset(self, seeds: Seeds, recorded: Flags, options: dict[str, Any] | None = None) -> None:
+        self.prepare(recorded)
+        self.start(np.arange(len(seeds)), seeds, options)
 
     def _copy_mask(self) -> None:
         own = self._domain.skill_mask

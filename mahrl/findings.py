@@ -15,6 +15,7 @@ class Findings:
     pays_all_alike: bool = False
     has_masks_in_infos: bool = False
     refusal: str | None = None  # why no run could be trusted
+    fault: str | None = None  # if the env failed before the survey was done
 
     def mends(self) -> list[str]:
         """What a run does about them, in words."""

@@ -62,18 +62,21 @@ class Validation:
 
     def most_frames(self) -> int:
         """What a validation of a new champion is unlikely to exceed."""
-        return self._config.validation.episodes * self._episode_frames()
+        return self._config.validation.episodes * self._new_matches() * self._budget.likely_steps
 
     def reserve(self) -> int:
         """The frames to hold back for the last validation."""
         most, budget = self.most_frames(), self._budget.frames or 0
-        affordable = max(budget // (TRAINING_PER_VALIDATION + 1), self._episode_frames())
+        longest, likely = self._counters.longest, self._budget.likely_steps
+        least = self._new_matches() * min(
+            longest + longest // 10 + 1 if longest else likely, likely
+        )
+        affordable = max(budget // (TRAINING_PER_VALIDATION + 1), least)
         return min(most, max(2 * self._cost, most // 3) if self._cost else most, affordable)
 
-    def _episode_frames(self) -> int:
-        """For one episode of every match that a new champion brings."""
-        new = len(self._matches()) - (self._all_kept in self._played and bool(self.scores))
-        return new * self._budget.likely_steps
+    def _new_matches(self) -> int:
+        """How many a new champion brings."""
+        return len(self._matches()) - (self._all_kept in self._played and bool(self.scores))
 
     def __call__(self, champion: Parameters, leave: int | None = None) -> Metrics:
         """Keep the best candidate of each side, by as many episodes as the budget has room for.
@@ -150,7 +153,7 @@ class Validation:
             for match in behind:
                 job = replace(Job.greedy(teams[match], seeds), most_steps=budget.frames and steps)
                 budget.count(result := self._play(job))
-                is_fair &= outlasted | (result.lengths < steps)
+                is_fair &= outlasted | (result.lengths < steps) | (steps == self._config.spec.steps)
                 rows = np.column_stack([result.side_returns[0], result.lengths])
                 played[match] = np.concatenate([played[match], rows])
                 if first == 0 or match in results:

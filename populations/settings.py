@@ -77,7 +77,8 @@ class CoevolutionSettings(NetworkSettings):
             culprit = "selection.anchors" if self.selection.anchors else "selection.elites"
             reason = f"{kept} elites and anchors leave no offspring in a population of"
             raise SettingError(culprit, f"{reason} {self.population}")
-        if self.evals == 1 and self.formation.id in registry.CATALOGUE["formation"]:
+        plays_once = self.evals == 1 and self.formation.id in registry.CATALOGUE["formation"]
+        if plays_once and self.fitness != "max":
             self.refuse_unused(["fitness"], "has no use unless method.evals is above 1")
         if 0 < self.rematches * self.episodes < 1:
             self.refuse_unused(["rematches"], f"is less than one of the {self.episodes} episodes")

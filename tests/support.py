@@ -91,3 +91,9 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.02)
+
+
+def train_on(env, method, frames, *overrides, out=None):
+    """With no more than a domain of `outsiders.py`, a method and a budget."""
+    config = {"domain": {"id": f"outsiders:{env}"}, "method": {"id": method}, "workers": 0}
+    return mahrl.train(config | {"budget": {"frames": frames}}, overrides, out, quiet=True)

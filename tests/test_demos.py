@@ -184,12 +184,13 @@ def test_layers_that_do_not_fit_are_refused(cloned, keys, message):
 
 def test_transfer_starts_from_the_kept_teams_statistics():
     normalised = "method.normalise_observations=true"
-    teacher = train(normalised, "budget.generations=6", "validation.every=1")
-    shutil.copy(teacher.team_file(0), teacher.kept_team_file)
+    teacher = train(normalised, "budget.generations=6", "validation.every=1", "test.every=1")
+    shutil.copy(teacher.team_file(teacher.team_frames()[1]), teacher.kept_team_file)
     pupil = train(
         normalised, f"method.teacher={teacher.path}", "method.transfer=true", "budget.generations=1"
     )
-    found, wanted = (mahrl.load(run.path, 0).parameters["scaler"] for run in (pupil, teacher))
+    teams = mahrl.load(pupil.path, 0), mahrl.load(teacher.path)
+    found, wanted = (team.parameters["scaler"] for team in teams)
     np.testing.assert_allclose(found, wanted, rtol=1e-6)
 
 

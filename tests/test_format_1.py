@@ -27,7 +27,7 @@ def test_a_run_opens_scores_alike_and_resumes(name):
     run = mahrl.Run(f"runs/{name}")
     before = run.summary
     scores = mahrl.evaluate(run.path, trust=True)
-    assert {key: scores[key] for key in before["test"]} == pytest.approx(before["test"], rel=1e-4)
+    assert {key: scores[key] for key in before["test"]} == pytest.approx(before["test"])
     assert mahrl.load(run.path, at=0, trust=True).play == "greedy"
     assert bool(run.populations) == ("population" in RUNS[name][1])
 

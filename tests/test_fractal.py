@@ -178,7 +178,7 @@ def test_it_learns_to_lay_wires_and_grows_and_is_exported():
         (["method={id: mappo, network: fractal}"], "cannot be a selector, a central critic"),
         (["method={id: dqn, network: {id: fractal, drop_path: local}}"], "drop_path: dqn does not"),
         (["method.hidden=[8]"], "hidden: has no use with a fractal network"),
-        (["method.normalise_observations=true"], "reads the map as it is"),
+        (["method.normalise_observations=elementwise"], "would tie the network to one size"),
         (["method.network.drop_chance=0.5"], "applies only with drop_path"),
         (["method.bounds.observations=env"], "would tie the network to one map's size"),
         (["test.domain.id=life"], "could not act in this world"),

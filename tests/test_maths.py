@@ -13,8 +13,8 @@ from mahrl.context import Clock, Context
 from mahrl.learners import losses
 from mahrl.learners.descent import Adam, RMSprop
 from mahrl.learners.distribution import Gaussians, Softmaxes, forbidding
-from mahrl.learners.scaling import Moments
 from mahrl.networks.recurrent import Recurrent
+from mahrl.policies.scaling import Moments
 from mahrl.rollout.lockstep import roll_out
 from mahrl.schedule import Schedule
 
@@ -140,6 +140,7 @@ def test_cells_match_torchs(cell):
 def test_actors_sample_what_their_learners_think_they_do(memory):
     """If they agree, a taken action's mean log probability is minus the mean entropy."""
     method = {"id": "a2c", "envs": 16, "steps": 150, "network": memory, "initial_std": 0.3}
+    method["normalise_observations"] = False
     domain = {"id": "toys:Crowd", "actions": ["discrete", "box", "multi"]}
     config = configure({"domain": domain, "method": method, "budget": {"generations": 1}})
     learners = config.method.optimizers(config.spec, Context(np.random.default_rng(0)))["learners"]
@@ -185,21 +186,6 @@ def test_running_moments_equal_those_of_all_the_counted_values():
 def test_schedules(keys, value):
     context = Context(None, clock=Clock(frames=25, generations=3, episodes=1), frame_horizon=100)
     assert context.now(Schedule(start=2, **keys)) == pytest.approx(value)
-
-
-def test_a_schedule_keeps_the_horizon_it_started_with():
-    method = {"id": "dqn", "warmup": 0, "steps": 10, "epsilon": {"frames": None, "floor": 0}}
-    config = {
-        "workers": 0,
-        "domain": {"id": "toys:Pair"},
-        "method": method,
-        "budget": {"generations": 4},
-    }
-    run = mahrl.resume(mahrl.train(config, quiet=True).path, ["budget.generations=8"], quiet=True)
-    seen = [row["exploration/epsilon"] for row in run.metrics if "exploration/epsilon" in row]
-    assert seen == [0.75, 0.5, 0.25, 0, 0, 0, 0, 0]
-    assert mahrl.train(run.config_file, quiet=True).summary["digest"] == run.summary["digest"]
-    mahrl.resume(run.path, ["budget={generations: null, seconds: 1e-3}"], quiet=True)
 
 
 def test_schedules_merge_like_other_mappings_and_are_checked():

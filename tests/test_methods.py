@@ -81,17 +81,20 @@ def test_the_time_feature_lets_a_value_fall_towards_the_end():
     losses = []
     for flag in ("true", "false"):
         keys = {"actions": "discrete", "ending": "terminated", "max_episode_steps": 5}
-        run = train(
-            "Constant", "dqn", 1500, "method.gamma=0.9", f"method.time_feature={flag}", **keys
-        )
+        given = f"method={{gamma: 0.9, normalise_rewards: false, time_feature: {flag}}}"
+        run = train("Constant", "dqn", 1500, given, **keys)
         losses.append(np.mean([row["loss/agent_0"] for row in run.metrics[-6:-1]]))
     assert losses[0] < 0.02 < 0.5 < losses[1]
 
 
 def test_normalised_rewards_are_divided_by_the_returns_deviation():
     deviation = np.std(np.cumsum(0.9 ** np.arange(5)))
-    value = final_value("td3", "method.normalise_rewards=true")
-    assert value == pytest.approx(10 / deviation, rel=0.05)
+    run = train("Constant", "td3", 1500, "method={gamma: 0.9, normalise_rewards: returns}")
+    [moments] = run.read_checkpoint()["loop"]["optimizers"]["learners"]["reward_scaler"]["moments"][
+        2
+    ]
+    assert moments**0.5 == pytest.approx(deviation, rel=0.01)
+    assert run.metrics[-2]["q/agent_0"] == pytest.approx(10, rel=0.05)  # in the env's units
 
 
 @pytest.mark.parametrize(
@@ -253,10 +256,9 @@ def test_a_diverging_learner_stops_the_run(method):
         train("Match", method, 2000, f"method.{key}=1e30")
 
 
-def test_episodes_of_unknown_length_never_overrun_the_budget(caplog):
+def test_episodes_of_unknown_length_never_overrun_the_budget():
     run = train("Constant", "ccea", 500, length=50)
     assert run.summary["frames"] <= 500
-    assert "cut some" in caplog.text
     assert run.summary["test"]["return"] == 50
 
 

@@ -176,7 +176,6 @@ def test_so_does_the_distance_reward(method):
         ("cartpole_dqn", "method.connected=true", "needs a gradient through actions"),
         ("cartpole_ppo", "method.connected=true", "needs a replay and a critic of actions"),
         ("rover_loose_matd3", "method.connected=true", "read teammates' actions"),
-        ("docking_d4pg", "method.connected=true", "would shift what the lower policy sees"),
         ("connected_goals", "method.connected.goal=[3]", "distinct places from 0 to 2"),
         ("connected_goals", "method.connected.goal=[0]", "has 3 values, and a goal 1"),
     ],

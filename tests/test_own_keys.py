@@ -6,7 +6,7 @@ from support import configure, outcome
 from test_methods import BOXES, MIXED, train
 
 import mahrl
-from mahrl.learners.scaling import Extents
+from mahrl.policies.scaling import Extents
 
 
 def learned(run, part="learners"):

@@ -367,7 +367,7 @@ def test_validation_leaves_a_small_budget_mostly_to_training(stated):
         "method.steps=50",
     )
     run = train("toys:Constant", *overrides, length=500, max_episode_steps=stated)
-    assert 2900 <= run.summary["generations"] * 100 < run.summary["frames"] <= 4000
+    assert 2800 <= run.summary["generations"] * 100 < run.summary["frames"] <= 4000
     assert run.summary["validation"]["return"] == 500
 
 

@@ -105,12 +105,13 @@ def test_the_dashboard_has_every_promised_figure(small_run):
 
 
 def test_frames_count_training_and_validation_and_never_exceed_the_budget():
-    run = train_small("budget={generations: null, frames: 50000}")
+    run = train_small("budget.generations=7")
     spent = sum(
         row.get("train/length", 0) * 12 * 64 + row.get("validation/length", 0) * 20
         for row in run.metrics
     )
-    assert 50_000 - (12 * 64 + 20) * 12 < run.summary["frames"] == round(spent) <= 50_000
+    assert run.summary["frames"] == round(spent)
+    assert 47_500 <= train_small("budget={generations: null, frames: 5e4}").summary["frames"] <= 5e4
 
 
 def test_the_score_and_seconds_budgets_end_a_run():
@@ -209,7 +210,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(small_run, damage, cap
 
 def test_a_file_from_a_later_release_is_named_as_such(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(files, "FORMAT_VERSION", 99)
+        later.setitem(files.FORMAT_VERSIONS, "team", 99)
         files.write_state(Path("team"), "team", {})
     with pytest.raises(mahrl.InputError, match="version 99; upgrade"):
         files.read_state(Path("team"), "team")

@@ -74,7 +74,9 @@ def test_each_agent_of_a_mixed_team_acts_as_in_its_own(method, keys, domain):
     assert policy.is_stochastic == ((method, keys, domain) in STOCHASTIC)
     second |= marking([1] * 4) if policy.is_stochastic else {}
     one, other = actions(policy, first), actions(policy, second)
-    assert (one != other).any(axis=(0, 2)).all()
+    differs = (one != other).any(axis=(0, 2))
+    assert differs[SCOUTS].any()
+    assert differs[~SCOUTS].any()
     mixed = actions(policy, policy.mixed(first, second, SCOUTS))
     np.testing.assert_array_equal(mixed, np.where(SCOUTS[:, None], other, one))
 

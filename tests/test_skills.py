@@ -34,7 +34,7 @@ def learn(reward, *, terminated=False, **keys):
         }
         | keys
     )
-    skills = SkillLearners(settings, SPEC, Options(SPEC, False), Context(rng))
+    skills = SkillLearners(settings, SPEC, Options(SPEC, False), None, Context(rng))
     seen, after = rng.random((2, frames, 2, 2), np.float32)
     actions = rng.uniform(-1, 1, (frames, 2, 1)).astype(np.float32)
     transitions = {

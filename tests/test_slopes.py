@@ -42,9 +42,10 @@ def test_an_actors_gradient_is_that_of_its_loss(kind, choices, goals):
 
     task = Task(build, LEARNERS, INPUTS, 2, choices)
     task = task._replace(goals=goals, through=through) if goals else task
+    span = {"lowest_return": -100, "highest_return": 100}
     keys, new = {
         "td3": (settings.TD3Settings(actor_every=1, saturation_penalty=0.3), TD3),
-        "d4pg": (settings.D4PGSettings(atoms=5, saturation_penalty=0.3), D4PG),
+        "d4pg": (settings.D4PGSettings(atoms=5, saturation_penalty=0.3, **span), D4PG),
         "sac": (settings.SACSettings(temperature=0.7), SAC),
     }[kind]
     learner, found = new(keys, task, Context(np.random.default_rng(0))), []

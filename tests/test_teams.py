@@ -32,6 +32,7 @@ def test_each_baseline_learns_the_loose_world(method):
 def test_a_central_critic_explains_what_a_local_one_cannot(method, reads, loss):
     """Each is paid the other's coin, of variance 1, and on-policy also a coin that nobody sees."""
     keys = [f"method.critic_reads={reads}"] if reads else ["method.shared_by=type"]
+    keys.append("method.normalise_rewards=false")
     run = train("Secrets", method, 4000 if "ppo" in method else 600, *keys, luck="ppo" in method)
     losses = [row["loss/spy"] for row in run.metrics if "loss/spy" in row]
     assert np.mean(losses[-6:]) == pytest.approx(loss, abs=0.25)

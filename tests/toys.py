@@ -161,7 +161,8 @@ class Pair(ParallelEnv):
         if fault in ("exit", "die"):
             (sys.exit if fault == "exit" else os._exit)(3)
         if fault in ("nan", "shape", "unseeded"):
-            seen["right"] = {"nan": [0, np.nan], "shape": [0], "unseeded": np.random.rand(2)}[fault]
+            chance = np.random.default_rng().random(2)
+            seen["right"] = {"nan": [0, np.nan], "shape": [0], "unseeded": chance}[fault]
         if fault in ("reward", "rewards"):
             rewards["right"] = np.nan if fault == "reward" else np.ones(2)
         if fault in ("list", "stranger"):

@@ -29,7 +29,6 @@ def inherited(kind: str, old: Mapping[str, Any], name: str) -> dict[str, Any]:
     if kind == "domain" and (envs := _env_classes(old["id"], name)):
         keys |= _passed_to_env(envs[0], envs[1], old, after)
     keys -= {key for key in keys & old.keys() if _is_old_default(key, old[key], before, after)}
-    keys |= before.CARRIED & after.CARRIED
     return {key: value for key, value in old.items() if key in keys and key != "id"}
 
 

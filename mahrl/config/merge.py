@@ -27,7 +27,8 @@ _SECTIONS = ("domain", "method")  # the parts that every config names
 class Merged:
     """`tree` is the plain nested result. Unknown and doubled keys are refused on the way."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
+    def __init__(self, layers: Sequence[Layer], inherits: bool = True) -> None:
+        self._inherits = inherits  # whether a changed id keeps more than the `CARRIED` keys
         self.tree: dict[str, Any] = {}
         files = [layer.source for layer in layers if layer.source != OVERRIDE]
         self._origins: dict[Path, str] = {(): files[-1]}
@@ -76,7 +77,7 @@ class Merged:
         if name is None or old.get("id") == name:
             return
         new = self._looked_up(registry.settings_class, path, kind, name)
-        kept = node[path[-1]] = {"id": name} | (inherited(kind, old, name) if old else {})
+        kept = node[path[-1]] = {"id": name} | (self._kept(kind, old, name) if old else {})
         dropped = [f"{where}.{key}" for key in old if key not in kept and old[key] is not None]
         for key in new.IDLES:
             beside = (*path[:-1], key)
@@ -89,12 +90,17 @@ class Merged:
             log.warning("%s.id is now %s, which drops %s", where, name, ", ".join(dropped))
         self.classes[path] = new
 
+    def _kept(self, kind: str, old: dict[str, Any], name: str) -> dict[str, Any]:
+        before, after = (registry.settings_class(kind, each) for each in (old["id"], name))
+        carried = {key: old[key] for key in old if key in before.CARRIED & after.CARRIED}
+        return (inherited(kind, old, name) if self._inherits else {}) | carried
+
     def _drop_from_test_world(self, before: str, after: str) -> list[str]:
         """Drop the changes that the new domain has no key for, and name them."""
         changes = self.tree.get("test", {}).get("domain", {})
         heads = {key: key.partition(".")[0].lower() for key in changes}
         given = {heads[key]: value for key, value in changes.items()}
-        kept = {} if "id" in given else inherited("domain", {"id": before} | given, after)
+        kept = {} if "id" in given else self._kept("domain", {"id": before} | given, after)
         lost = [key for key in changes if heads[key] not in kept]
         for key in lost:
             del changes[key]

@@ -18,9 +18,9 @@ from mahrl.problems import first_problem
 from mahrl.schema import plain
 
 
-def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
+def resolve(layers: Sequence[Layer], *, training: bool = True, inherits: bool = True) -> Config:
     """Raises InputError, naming the layer and the key, for anything that could not run."""
-    merged = Merged(layers)
+    merged = Merged(layers, inherits)
     try:
         tree = {"domain": {}, "method": {}} | plain(merged.tree)
         for section, defaults in getattr(merged.classes.get(("domain",)), "DEFAULTS", {}).items():

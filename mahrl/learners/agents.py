@@ -8,11 +8,11 @@ from mahrl.arrays import Array, Flags, Floats, Metrics, Parameters, State
 from mahrl.context import Context
 from mahrl.jobs import Result, Table
 from mahrl.learners.reward_scaling import RewardScaler
-from mahrl.learners.scaling import Moments, ObservationScaler
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.learners.stack import Stack
 from mahrl.optimizer import Optimizer
 from mahrl.policies.inputs import standardised
+from mahrl.policies.scaling import Moments, ObservationScaler
 from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec
 

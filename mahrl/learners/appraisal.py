@@ -16,9 +16,9 @@ from mahrl.learners.actor_critic import ActorCritic, Evaluation, Steps
 from mahrl.learners.agents import AgentLearners, joined
 from mahrl.learners.distribution import forbidding
 from mahrl.learners.reward_settings import Demonstrations
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.optimizer import Archive
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.planes import unpacked_rows
 from mahrl.replay.returns import discounted_returns
 from mahrl.spec import Spec

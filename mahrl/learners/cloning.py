@@ -14,9 +14,9 @@ from mahrl.learners.descent import Adam
 from mahrl.learners.distribution import Sigmoids, forbidding
 from mahrl.learners.reward_scaling import RewardScaler
 from mahrl.learners.reward_settings import Demonstrations
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings
 from mahrl.optimizer import Archive
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.spec import Spec
 
 _PAID = ("rewards", "acted", "terminated", "truncated", "next_times")

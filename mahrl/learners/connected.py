@@ -14,10 +14,10 @@ from mahrl.learners.deterministic import TD3
 from mahrl.learners.learner import Batch, Learner, Task, unstacked
 from mahrl.learners.off_policy import OffPolicyLearners
 from mahrl.learners.off_policy_settings import OffPolicySettings, TD3Settings
-from mahrl.learners.scaling import ObservationScaler, Standardiser
 from mahrl.networks.autograd import Pull, pullback
 from mahrl.policies.connected import remaining
 from mahrl.policies.connected_settings import Connected
+from mahrl.policies.scaling import ObservationScaler, Standardiser
 from mahrl.spec import Spec
 
 LOWER = "lower_"  # what the names of its weights and figures start with

@@ -9,9 +9,9 @@ import numpy as np
 from mahrl.arrays import Array, Floats
 from mahrl.errors import InputError, suggest
 from mahrl.groups import Groups
-from mahrl.learners.scaling import reciprocal
 from mahrl.networks.dense import Dense
 from mahrl.policies.inputs import encoded_actions
+from mahrl.policies.scaling import reciprocal
 from mahrl.spec import Spec
 
 

@@ -8,11 +8,11 @@ from mahrl.context import Context
 from mahrl.groups import Groups
 from mahrl.jobs import Result
 from mahrl.learners.model_settings import FitnessCriticSettings
-from mahrl.learners.scaling import Moments, Standardiser
 from mahrl.learners.side_learner import SideLearner
 from mahrl.networks.autograd import forward, pullback
 from mahrl.networks.dense import Dense
 from mahrl.policies.inputs import encoded_actions, standardised
+from mahrl.policies.scaling import Moments, Standardiser
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
 

@@ -9,9 +9,9 @@ from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
 from mahrl.learners.dynamics import Dynamics
 from mahrl.learners.model_settings import USUAL_BUFFER, USUAL_HORIZON, ForwardModelSettings
-from mahrl.learners.scaling import Moments
 from mahrl.learners.side_learner import SideLearner
 from mahrl.networks.autograd import pullback
+from mahrl.policies.scaling import Moments
 from mahrl.replay.planes import Planes
 from mahrl.replay.streams import StreamReplay
 from mahrl.spec import Spec

@@ -12,8 +12,8 @@ from mahrl.learners.dqn import DQN
 from mahrl.learners.learner import Task
 from mahrl.learners.off_policy import OffPolicyLearners
 from mahrl.learners.off_policy_settings import DQNSettings, OffPolicySettings
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.policies.hierarchy import HierarchicalPolicy
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.schema import Settings
 from mahrl.spaces import Space

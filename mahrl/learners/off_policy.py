@@ -12,7 +12,7 @@ from mahrl.learners.agents import AgentLearners, joined
 from mahrl.learners.deterministic import D4PG
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
 from mahrl.learners.off_policy_settings import OffPolicySettings
-from mahrl.learners.scaling import ObservationScaler
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.planes import Planes
 from mahrl.replay.returns import discounted_returns
 from mahrl.replay.streams import StreamReplay

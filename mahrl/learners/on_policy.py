@@ -17,8 +17,8 @@ from mahrl.learners.actor_critic import Evaluation, Steps
 from mahrl.learners.appraisal import ActorCritics, View, shares_of
 from mahrl.learners.descent import Adam, Descent, RMSprop
 from mahrl.learners.on_policy_settings import A3CSettings, OnPolicySettings
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.shaping import LookBack
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.spec import Spec
 
 LEVEL_FRAMES = 10_000  # about how many the level of the values is averaged over

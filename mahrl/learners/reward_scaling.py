@@ -7,7 +7,7 @@ import numpy as np
 
 from mahrl.arrays import Array, Doubles, Parameters, State
 from mahrl.jobs import Table
-from mahrl.learners.scaling import Moments
+from mahrl.policies.scaling import Moments
 
 REWARD_LIMIT = 10  # the most that one scaled reward may be
 FIRST_STEPS = 1000  # in which a centre can still be given up

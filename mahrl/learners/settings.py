@@ -11,12 +11,12 @@ from mahrl.learners.bounds import Bounds
 from mahrl.learners.model_settings import Modelling
 from mahrl.learners.reward_scaling import CentredScaler, ReturnScaler, RewardScaler
 from mahrl.learners.reward_settings import Curiosity, Demonstrations, DistanceReward, RewardSettings
-from mahrl.learners.scaling import Extents, ObservationScaler
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import Architecture, DenseSettings, GRUSettings, LSTMSettings
 from mahrl.policies.inputs import HIGHEST_BYTE, InputSettings
+from mahrl.policies.scaling import Extents, ObservationScaler
 from mahrl.schedule import Rate
 from mahrl.schema import (
     Amount,

@@ -10,11 +10,11 @@ from mahrl.jobs import Result, Table
 from mahrl.learners.deterministic import DDPG, TD3
 from mahrl.learners.learner import ROWS_AT_ONCE, Batch, Learner, Task, unstacked
 from mahrl.learners.sac import SAC
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.skill_settings import SkillSettings
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.policies.inputs import standardised
 from mahrl.policies.options import Options
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.ring import Ring
 from mahrl.spec import Spec
 

@@ -7,13 +7,13 @@ import numpy as np
 from mahrl.arrays import Floats
 from mahrl.context import Context
 from mahrl.jobs import Table
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.base import Method
 from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes
 from mahrl.policies.base import Policy
 from mahrl.policies.inputs import InputSettings
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.spec import Spec
 

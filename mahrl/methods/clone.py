@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from mahrl.context import Context
 from mahrl.learners.aid_settings import Pretraining
 from mahrl.learners.reward_settings import Demonstrations
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.on_policy import ActorCriticMethod
 from mahrl.plans import Episodes, Plan
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import Count, key, section
 from mahrl.spec import Spec
 

@@ -8,13 +8,13 @@ from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.learners.bounds import Bounds
 from mahrl.learners.footprints import learner_bytes, model_bytes
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import AgentLearnerSettings
 from mahrl.learners.squads import OfASquad
 from mahrl.methods.base import Method
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Plan, Segments
 from mahrl.policies.base import Policy
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.schedule import Chance, Rate
 from mahrl.schema import REPLACED, Count, Positive, Settings, Widths, key, section
 from mahrl.spec import Spec

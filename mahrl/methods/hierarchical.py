@@ -13,7 +13,6 @@ from mahrl.groups import Groups
 from mahrl.jobs import Table
 from mahrl.learners.footprints import learner_bytes
 from mahrl.learners.off_policy_settings import refuse_memory
-from mahrl.learners.scaling import Standardiser
 from mahrl.learners.skill_settings import SkillSettings
 from mahrl.methods.base import Method, unless_bounded_box
 from mahrl.methods.selectors import Both, Learned, Networked, Selector
@@ -21,6 +20,7 @@ from mahrl.networks.base import Network
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Episodes, Plan
 from mahrl.policies.inputs import standardised
+from mahrl.policies.scaling import Standardiser
 from mahrl.populations.settings import CoevolutionSettings, PopulationPer
 from mahrl.schema import Count, Share, Widths, changed, key, part, section
 from mahrl.spec import Spec

@@ -8,10 +8,10 @@ from mahrl.context import Context
 from mahrl.domains.base import DomainSettings
 from mahrl.learners.off_policy_settings import ReplaySettings, TD3Settings, refuse_memory
 from mahrl.learners.reward_settings import RewardSettings
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.methods.base import unless_bounded
 from mahrl.methods.ccea import CCEA
 from mahrl.plans import Episodes
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.populations.settings import PopulationPer
 from mahrl.schema import Amount, Count, Share, changed, key, section
 from mahrl.spec import Spec

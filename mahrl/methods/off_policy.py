@@ -10,13 +10,13 @@ from mahrl.errors import SettingError
 from mahrl.learners import off_policy_settings as settings
 from mahrl.learners.footprints import learner_bytes
 from mahrl.learners.off_policy_settings import OffPolicySettings
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import CentralSettings, SharedBy
 from mahrl.methods.base import unless_bounded, unless_bounded_box
 from mahrl.methods.gradient import GradientMethod
 from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.policies.base import Policy
 from mahrl.policies.connected_settings import Connected
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.schedule import Rate, Schedule
 from mahrl.schema import Count, Switch, changed, key
 from mahrl.spaces import Space

@@ -16,12 +16,12 @@ from mahrl.learners.on_policy_settings import (
     OnPolicySettings,
     PPOSettings,
 )
-from mahrl.learners.scaling import ObservationScaler
 from mahrl.learners.settings import ActorCriticSettings, CentralSettings, SharedBy
 from mahrl.methods.gradient import GradientMethod
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Errands, Plan, Segments
 from mahrl.policies.base import Policy
+from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import Count, changed
 from mahrl.spec import USUAL_STEPS, Spec
 

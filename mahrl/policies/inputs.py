@@ -9,11 +9,11 @@ from pydantic import Field
 from mahrl.arrays import Array, Floats
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
-from mahrl.learners.scaling import Extents, ObservationScaler, Standardiser
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import NetworkSettings
+from mahrl.policies.scaling import Extents, ObservationScaler, Standardiser
 from mahrl.schema import Count, expecting, key
 from mahrl.spaces import Picture
 from mahrl.spec import Spec

@@ -9,7 +9,8 @@ from mahrl import registry
 from mahrl.config.resolve import check
 from mahrl.config.schema import Config
 from mahrl.domains.sides import named
-from mahrl.errors import InputError, SettingError
+from mahrl.errors import InputError, RunError, SettingError
+from mahrl.findings import Findings
 from mahrl.jobs import Job
 from mahrl.rollout.executor import Executor
 from mahrl.spec import Spec
@@ -35,7 +36,12 @@ def begin(config: Config, executor: Executor, trained: Spec | None) -> bool:
 
 
 def heed(config: Config, executor: Executor, trained: Spec | None, *, training: bool) -> Config:
-    findings = executor.collect().findings
+    try:
+        findings = executor.collect().findings
+    except RunError as error:
+        if not training:
+            raise
+        return config.given(Findings(fault=str(error)))  # the run fails once it has a folder
     assert findings
     if findings.refusal:
         raise InputError(findings.refusal)

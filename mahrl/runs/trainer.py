@@ -5,9 +5,11 @@ import threading
 import time
 from typing import Any
 
+import numpy as np
+
 from mahrl import files, scores
 from mahrl.arrays import Metrics, Parameters, State
-from mahrl.errors import Interrupted
+from mahrl.errors import Interrupted, RunError
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
 from mahrl.runs import dashboard
@@ -59,6 +61,8 @@ class Trainer:
 
     def train(self, stop: threading.Event) -> None:
         try:
+            if (found := self._config.findings) and found.fault:
+                raise RunError(found.fault)
             self._checkpoint()
             self._turn(stop)
             self._checkpoint()
@@ -114,7 +118,7 @@ class Trainer:
         first = self._tested[1][""].first(REPEATED_EPISODES)
         seeds = episode_seeds(self._config.seed, "test", 0, len(first.lengths))
         again = self._loop.play(Job.greedy(self._loop.kept, seeds[::-1].copy(), "test"))
-        return again.returns[::-1].tolist() == first.returns.tolist()
+        return np.array_equal(again.side_returns[0, ::-1], first.side_returns[0])
 
     def _is_spent(self) -> bool:
         score, wanted = self._score, self._config.budget.score

@@ -79,9 +79,7 @@ def read_design(
             label = Cell(variant, point, 0, "").label
             layers = [common, layer(f"variants.{variant}", keys), layer("grid", point), given]
             try:
-                config = _checked(base, layers, worlds, name)
-                if began_in_format_1:
-                    config = resolve([Layer.of(name, format_1.study_config(config))])
+                config = _checked(base, layers, worlds, name, began_in_format_1)
             except InputError as error:
                 raise InputError(f"{error} (in {label})") from None
             conditions.append((variant, point, config))
@@ -164,12 +162,18 @@ def _in_domain(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _checked(
-    base: list[Layer], layers: list[Layer], worlds: dict[str, dict[str, Any]], name: str
+    base: list[Layer],
+    layers: list[Layer],
+    worlds: dict[str, dict[str, Any]],
+    name: str,
+    began_in_format_1: bool,
 ) -> Config:
     for layer in layers:
         if any(each.lower() == "seed" for each, _ in layer.entries):
             raise InputError(f"{layer.source}: seed: a study's seeds are set by its key `seeds`")
-    config = resolve([*base, *layers])
+    config = resolve([*base, *layers], inherits=not began_in_format_1)
+    if began_in_format_1:
+        config = resolve([Layer.of(name, format_1.study_config(config))])
     for world, keys in worlds.items():
         where = f"{name}: worlds.{world}"
         changes = Layer.of(where, keys).anchored(Path())
