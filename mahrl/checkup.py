@@ -28,8 +28,8 @@ RECORDED_BYTES = 2**27  # of one episode, beyond which it is cut
 def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     """Lines that start with "ok" or "note". Raises RunError at the first fault."""
     with deadline(timeout):
-        spec = (settings := domain.opaque().with_skills(None)).spec()
-    check_episode(settings, EPISODES)
+        check_episode(settings := domain.opaque(), EPISODES)
+        spec = (settings := settings.with_skills(None)).spec()
     for kind in dict.fromkeys(spec.kinds):
         i, count = spec.kinds.index(kind), spec.kinds.count(kind)
         seen, actions = spec.observation_spaces[i], spec.action_spaces[i]

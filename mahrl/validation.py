@@ -1,5 +1,6 @@
 """Chooses the team that a run keeps, and whether that team samples its actions."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from mahrl.seeds import episode_seeds
 # The candidate that plays each side: 0 is the kept team, and then come the champion's ways of
 # playing. Where no rewards conflict, there is one side.
 Match = tuple[int, ...]
+
+MARGIN = 1.1  # on the longest episode so far, where frames are scarce
 
 
 class Validation:
@@ -68,9 +71,7 @@ class Validation:
         """The frames to hold back for the last validation."""
         most, budget = self.most_frames(), self._budget.frames or 0
         longest, likely = self._counters.longest, self._budget.likely_steps
-        least = self._new_matches() * min(
-            longest + longest // 10 + 1 if longest else likely, likely
-        )
+        least = self._new_matches() * min(math.ceil(MARGIN * longest) or likely, likely)
         affordable = max(budget // (TRAINING_PER_VALIDATION + 1), least)
         return min(most, max(2 * self._cost, most // 3) if self._cost else most, affordable)
 
@@ -149,7 +150,8 @@ class Validation:
             seeds = episode_seeds(self._config.seed, "validation", first, count)
             # An episode that is cut short is fair to compare only if it has outlasted its rivals.
             is_fair = np.ones(count, bool)
-            outlasted = np.all([each[first:][:count, -1] <= steps for each in ahead], axis=0)
+            rivals = [each[first:][:count, -1] <= steps for each in ahead]
+            outlasted = np.all(rivals, axis=0) & bool(ahead)
             for match in behind:
                 job = replace(Job.greedy(teams[match], seeds), most_steps=budget.frames and steps)
                 budget.count(result := self._play(job))

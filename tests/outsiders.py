@@ -95,25 +95,6 @@ class Outdated(Dial):
         return super().step(action)[:4]
 
 
-class Stateful(Dial):
-    """Its episodes terminate, and then it has no state."""
-
-    state_space = Box(-1, 1, (1,))
-
-    def __init__(self, broken=False):
-        super().__init__()
-        self.broken = broken
-
-    def step(self, action):
-        seen, paid, _, over, info = super().step(action)
-        return seen, paid, over, False, info
-
-    def state(self):
-        assert not self.broken
-        assert self.time < 4
-        return np.float32([self.needle])
-
-
 class Locked(gymnasium.Env):
     """Two doors that look alike open in turn, so no fixed choice gets through. Best: about -4."""
 
@@ -195,8 +176,26 @@ class Contest(ParallelEnv):
         return seen, rewards, {}, dict.fromkeys(hit, over), {a: {"metrics": hits} for a in hit}
 
 
+class Stateful(Contest):
+    """Its episodes terminate, and then it has no state."""
+
+    state_space = Box(-1, 1, (1,))
+
+    def __init__(self, broken=False):
+        super().__init__(payoff=[[1, 1], [1, 1]])
+        self.broken = broken
+
+    def step(self, actions):
+        seen, paid, _, over, infos = super().step(actions)
+        return seen, paid, over, {}, infos
+
+    def state(self):
+        assert not self.broken
+        return self.needles[self.agents[0]]
+
+
 class Legacy(ParallelEnv):
-    """The sower leaves after one step. Two steps later, it is paid 6 if it chose 1; the reaper, 2."""
+    """The sower leaves after one step. Two steps later, it is paid 6 if it chose 1."""
 
     metadata, max_cycles, possible_agents = {}, 3, ["sower", "reaper"]
 

@@ -90,10 +90,8 @@ def test_the_time_feature_lets_a_value_fall_towards_the_end():
 def test_normalised_rewards_are_divided_by_the_returns_deviation():
     deviation = np.std(np.cumsum(0.9 ** np.arange(5)))
     run = train("Constant", "td3", 1500, "method={gamma: 0.9, normalise_rewards: returns}")
-    [moments] = run.read_checkpoint()["loop"]["optimizers"]["learners"]["reward_scaler"]["moments"][
-        2
-    ]
-    assert moments**0.5 == pytest.approx(deviation, rel=0.01)
+    scaler = run.read_checkpoint()["loop"]["optimizers"]["learners"]["reward_scaler"]
+    assert scaler["moments"][2].item() == pytest.approx(deviation**2, rel=0.02)
     assert run.metrics[-2]["q/agent_0"] == pytest.approx(10, rel=0.05)  # in the env's units
 
 
@@ -109,7 +107,7 @@ def test_normalised_rewards_are_divided_by_the_returns_deviation():
     ],
 )
 def test_the_best_action_is_learned_in_each_space(method, actions):
-    frames = {"ccea": 8000, "dqn": 600, "merl": 2000}.get(
+    frames = {"ccea": 8000, "dqn": 600, "merl": 2000, "maddpg": 2000}.get(
         method, 5000 if method in ON_POLICY else 1000
     )
     run = train("Match", method, frames, actions=actions)

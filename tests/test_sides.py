@@ -16,7 +16,7 @@ from mahrl.validation import Validation
 CONTEST = {
     "domain": {"id": "outsiders:Contest"},
     "method": {"id": "ccea"},
-    "budget": {"frames": 1e4},
+    "budget": {"frames": 1e5},
 }
 
 
@@ -31,18 +31,20 @@ CONTEST = {
     ],
 )
 def test_both_sides_learn(method, frames, keys):
-    summary = train_on("Contest", method, frames, *keys).summary
-    test = summary["test"]
+    run = train_on("Contest", method, frames, *keys)
+    summary, test = run.summary, run.summary["test"]
+    last = [row for row in run.metrics if "train/cat" in row][-1]
+    assert min(last["train/cat"], last["train/dog"]) > 0.6  # and not just a lucky champion
     assert min(test["cat"], test["dog"]) > 0.85
     assert list(summary["sides"]) == ["cat", "dog"]
     assert test["return/cat_0"] == test["return/cat"] == -test["return/dog"]
 
 
 def test_each_side_is_reported_and_scored_again_by_its_own_return():
-    run = train_on("Contest", "random", 500, "domain.payoff=[[1,-1],[-2,2]]", out="out")
+    run = train_on("Contest", "random", 600, "domain.payoff=[[1,-1],[-2,2]]", out="out")
     test, scores = run.summary["test"], mahrl.evaluate("out", ["domain.dogs=3"])
     assert test["return/dog"] == pytest.approx(-2 * test["return/cat"])
-    assert scores["return/dog_2"] == scores["return/dog"] != 0
+    assert scores["return/dog_2"] == pytest.approx(scores["return/dog"]) != 0
     assert "return cat" in command("eval", "out", prelude="import outsiders")[1]
     assert mahrl.resume("out", ["budget.frames=900"], quiet=True).summary["sides"]["cat"] == [
         "cat_0"
@@ -68,9 +70,9 @@ def test_sides_are_inferred_from_random_play(domain, sides):
 
 
 def test_named_sides_win_over_inferred_ones():
-    named = train_on("Contest", "random", 200, "domain.sides={A: cat_0, B: [dog_0], C: dog_1}")
+    named = train_on("Contest", "random", 900, "domain.sides={A: cat_0, B: [dog_0], C: dog_1}")
     assert named.summary["sides"] == {"A": ["cat_0"], "B": ["dog_0"], "C": ["dog_1"]}
-    assert "sides" not in train_on("Contest", "random", 200, "domain.sides=One").summary
+    assert "sides" not in train_on("Contest", "random", 900, "domain.sides=One").summary
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ def learn(reward, *, terminated=False, **keys):
     seen, after = rng.random((2, frames, 2, 2), np.float32)
     actions = rng.uniform(-1, 1, (frames, 2, 1)).astype(np.float32)
     transitions = {
+        "next_times": np.ones(frames, np.int64),
         "episode": np.arange(frames) // 5,
         "observations": seen,
         "actions": actions,

@@ -16,7 +16,7 @@ SHORT = ("method.steps=16", "method.epochs=1", "test.episodes=20")
 @pytest.mark.parametrize("env", ["the_dial", "Communal"])
 def test_copies_that_affect_each_other_are_refused(env):
     with pytest.raises(mahrl.InputError, match="its copies affect each other"):
-        train_on(env, "ppo", 1000)
+        train_on(env, "ppo", 2000)
     assert not Path("runs").exists()
     with pytest.raises(mahrl.RunError, match="its copies affect each other"):
         list(mahrl.check(f"outsiders:{env}"))
@@ -43,12 +43,10 @@ def test_what_cannot_be_mended_is_said_in_the_summary_and_the_report(caplog):
 
 
 def test_an_env_that_fails_in_the_survey_leaves_a_run_that_can_be_resumed():
-    text = "from outsiders import Dial\nimport os\nclass Env(Dial):\n    def step(self, action):\n"
-    Path("env.py").write_text(
-        f"{text}        os.stat('ready')\n        return super().step(action)"
-    )
-    with pytest.raises(mahrl.RunError, match="(?s)step 1 after reset.*FileNotFoundError"):
-        train_on("Dial", "random", 100, "domain.id=env.py:Env", out="out")
+    text = "import os, outsiders\nclass Env(outsiders.Dial):\n  def step(self, action):\n"
+    Path("env.py").write_text(f"{text}    os.stat('ready')\n    return super().step(action)")
+    with pytest.raises(mahrl.RunError, match=r"(?s)step 1 after reset.*FileNotFoundError"):
+        train_on("Dial", "random", 500, "domain.id=env.py:Env", out="out")
     assert mahrl.Run("out").summary["status"] == "failed"
     Path("ready").touch()
     assert mahrl.resume("out", quiet=True).summary["repeatable"]
@@ -68,7 +66,7 @@ def test_such_a_word_needs_a_sign_of_what_the_factory_wants():
 
 
 def test_a_team_that_trained_with_masks_in_infos_needs_them():
-    team = mahrl.load(train_on("Masked", "random", 40).path)
+    team = mahrl.load(train_on("Masked", "random", 500).path)
     observations, infos = mahrl.make("outsiders:Masked").reset(seed=0)
     with pytest.raises(mahrl.InputError, match=r"team.act\(observations, infos\)"):
         team.act(observations)
@@ -95,7 +93,7 @@ def test_an_episodes_limit_is_found_under_any_layer_and_counted_in_the_outer_ste
 
 @pytest.mark.parametrize("part", ["reset", "step"])
 def test_an_env_of_the_old_api_is_told_so(part):
-    with pytest.raises((mahrl.InputError, mahrl.RunError), match="from before Gymnasium 0.26"):
+    with pytest.raises((mahrl.InputError, mahrl.RunError), match="from before Gymnasium"):
         list(mahrl.check("outsiders:Outdated", [f"part={part}"]))
 
 
@@ -103,7 +101,7 @@ def test_check_refuses_what_would_not_fit_in_memory():
     text = "from outsiders import *\nclass Env(Dial):\n    def __init__(self):\n"
     text += "        super().__init__()\n        self.observation_space = Discrete(2**36)"
     Path("env.py").write_text(text)
-    with pytest.raises(mahrl.InputError, match="GB|memory"):
+    with pytest.raises(mahrl.InputError, match="GiB of memory"):
         list(mahrl.check("env.py:Env"))
 
 

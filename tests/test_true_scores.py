@@ -17,7 +17,8 @@ def test_a_policy_that_needs_chance_is_kept_scored_loaded_and_exported_with_it()
     assert {team.act(seen)["agent_0"] for _ in range(30)} == {0, 1}
     mahrl.export("out", "team.onnx")
     model = onnxruntime.InferenceSession("team.onnx")
-    [actions] = model.run(["actions"], {"observations": np.ones((50, 1, 1), np.float32)})
+    given = {"observations": np.ones((50, 1, 1), "f"), "action_mask": np.ones((50, 1, 2), bool)}
+    [actions] = model.run(["actions"], given)
     assert set(actions.ravel()) == {0, 1}
 
 
@@ -68,7 +69,7 @@ def test_a_reward_that_comes_after_an_agent_has_left_counts_and_teaches(method, 
 
 
 def test_two_optimizers_cannot_give_one_parameter():
-    with pytest.raises(mahrl.RunError, match="'first' and 'second' both give .* 'members'"):
+    with pytest.raises(mahrl.RunError, match=r"'first' and 'second' both give .* 'members'"):
         _merged({"first": {"members": np.zeros(1)}, "second": {"members": np.ones(1)}})
 
 

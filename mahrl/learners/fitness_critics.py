@@ -28,7 +28,8 @@ class FitnessCritics(SideLearner):
         inputs = spec.observation_size + spec.continuous + spec.options
         self._network = Dense((inputs, *settings.hidden, 1))
         super().__init__([self._network], Groups(spec.agents), context)
-        self._replay, self._returns = Ring(settings.buffer), Moments(1, 1)
+        self._side_of = Groups.of_sides(spec).of_agent
+        self._replay, self._returns = Ring(settings.buffer), Moments(1, self._side_of.max() + 1)
         self._scaler = Standardiser(spec, self._groups) if settings.normalises(spec) else None
 
     def assign(self, result: Result) -> Doubles:
@@ -37,16 +38,19 @@ class FitnessCritics(SideLearner):
         episode, acted = steps["episode"][scored], steps["acted"][scored]
         actions = encoded_actions(self._spec, steps["actions"][scored])
         inputs = np.concatenate([steps["observations"][scored], actions], axis=2)
-        self._returns.add(result.returns[None, :, None], np.ones((1, len(result.returns)), bool))
-        _, mean, variance = self._returns.array.ravel().tolist()
+        returns = result.side_returns[0]
+        self._returns.add(returns[None], np.ones((1, len(returns)), bool))
+        _, mean, variance = self._returns.array[:, 0, self._side_of]
         if self._scaler:
             self._scaler.add(steps)
-        if variance <= (ROUNDING * mean) ** 2:  # a critic would only add noise to equal returns
-            return result.returns[:, None]
+        own, varies = returns[:, self._side_of], variance > (ROUNDING * mean) ** 2
+        if not varies.any():  # a critic would only add noise to equal returns
+            return own
         shuffled = self._context.rng.permutation(len(episode))[: self._replay.capacity]
-        table = {"inputs": inputs, "acted": acted, "returns": result.returns[episode]}
+        earned = returns[episode] if self._spec.sides else result.returns[episode]
+        table = {"inputs": inputs, "acted": acted, "returns": earned}
         self._replay.add({name: column[shuffled] for name, column in table.items()})
-        self._learn(mean, variance**0.5)
+        self._learn(mean, np.where(varies, variance, 1) ** 0.5)
 
         values = mean + variance**0.5 * self._values(inputs).astype(float)
         starts = np.flatnonzero(np.diff(episode, prepend=-1))
@@ -55,15 +59,17 @@ class FitnessCritics(SideLearner):
             judged = np.maximum.reduceat(np.where(acted, values, -np.inf), starts)
         else:
             judged = np.add.reduceat(values * acted, starts) / counts.clip(min=1)
-        return np.where(counts > 0, judged, result.returns[:, None])
+        return np.where(counts > 0, judged, own)
 
-    def _learn(self, mean: float, deviation: float) -> None:
+    def _learn(self, mean: Doubles, deviation: Doubles) -> None:
+        """They are [agents], of each one's side's return."""
         settings, columns, context = self._settings, self._replay.columns, self._context
         for rows in context.rng.integers(
             len(self._replay), size=(settings.updates, settings.batch)
         ):
             seen = self._standard(columns["inputs"][rows])
-            targets = (columns["returns"][rows, None, None] - mean) / deviation
+            returns = columns["returns"][rows].reshape(len(rows), -1)[:, self._side_of]
+            targets = ((returns - mean) / deviation)[..., None]
             inputs, acted, wanted = (
                 self._by_agent(each) for each in (seen, columns["acted"][rows, :, None], targets)
             )
