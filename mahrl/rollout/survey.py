@@ -102,8 +102,9 @@ def _repeated(settings: DomainSettings, findings: Findings) -> Findings:
             for earlier in range(3):  # what a physics engine keeps shows after a few resets
                 play_randomly(domain, [10 * turn + seed + earlier for seed in SEEDS], 2)
             seeds = np.roll(SEEDS, turn).tolist()
-            company = [turn] * (turn % 2)  # shared state may show only in a batch of another size
-            again = play_randomly(domain, seeds + company, STEPS)[: len(seeds)]
+            again = play_randomly(domain, seeds, STEPS)
+            if turn == 1:  # state that copies share may harm all alike, until one is alone
+                seeds, again = seeds + seeds[:1], again + play_randomly(domain, seeds[:1], STEPS)
             is_same = [each.digest for each in again] == [digests[seed] for seed in seeds]
             if not is_same or process_time() - started > REPEATING_SECONDS:
                 break
