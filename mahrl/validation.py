@@ -18,6 +18,7 @@ from mahrl.seeds import episode_seeds
 # playing. Where no rewards conflict, there is one side.
 Match = tuple[int, ...]
 
+VALIDATIONS_PER_DOUBLING = 6
 MARGIN = 1.1  # on the longest episode so far, where frames are scarce
 
 
@@ -42,6 +43,14 @@ class Validation:
         self.kept_at = 0  # the frame at which it was chosen
         self.generation = 0  # of the latest validation
         self._due = self._cost = 0  # in frames
+        self._held = 0  # validations so far
+
+    @property
+    def _episodes(self) -> int:
+        """The best of many champions is partly the luckiest, so later ones play more episodes."""
+        settings = self._config.validation
+        doublings = 0 if settings.every else min(self._held // VALIDATIONS_PER_DOUBLING, 32)
+        return max(min(settings.episodes * 2**doublings, settings.most_episodes), settings.episodes)
 
     def at_its_best(self, champion: Parameters) -> Parameters:
         """The champion, playing in the way that did better at the latest validation."""
@@ -65,7 +74,7 @@ class Validation:
 
     def most_frames(self) -> int:
         """What a validation of a new champion is unlikely to exceed."""
-        return self._config.validation.episodes * self._new_matches() * self._budget.likely_steps
+        return self._episodes * self._new_matches() * self._budget.likely_steps
 
     def reserve(self) -> int:
         """The frames to hold back for the last validation."""
@@ -93,7 +102,7 @@ class Validation:
         results = self._hold(
             {match: self._team(candidates, match) for match in self._matches()}, leave
         )
-        self._cost = counters.frames - begun
+        self._cost, self._held = counters.frames - begun, self._held + 1
         self._due = counters.frames + TRAINING_PER_VALIDATION * self._cost
         if not (episodes := min(len(self._played.get(each, ())) for each in self._matches())):
             self.keep_unseen(champion)
@@ -139,7 +148,7 @@ class Validation:
             first = min(len(played[match]) for match in teams)
             behind = [match for match in teams if len(played[match]) == first]
             ahead = [played[match] for match in teams if match not in behind]
-            wanted = self._config.validation.episodes - first
+            wanted = self._episodes - first
             if wanted <= 0 and leave is not None and budget.room > leave:
                 lengths = sum(played[match][:, -1].mean() for match in behind)
                 wanted = int((budget.room - leave) / lengths) + 1
@@ -220,6 +229,7 @@ class Validation:
             "generation": self.generation,
             "due": self._due,
             "cost": self._cost,
+            "held": self._held,
         }
 
     def load(self, state: State) -> None:
@@ -227,3 +237,4 @@ class Validation:
         self._played = {tuple(match): rows for match, rows in state["played"]}
         self._sampled, self.generation = state["sampled"], state["generation"]
         self._due, self._cost = state["due"], state["cost"]
+        self._held = state["held"]

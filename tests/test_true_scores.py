@@ -37,6 +37,15 @@ def test_the_kept_team_is_not_far_behind_the_last_for_want_of_a_validation(seed)
     assert run.summary["test"]["return"] > 0.6 * mahrl.evaluate(run.path, at="last")["return"] > 10
 
 
+def test_later_validations_play_more_episodes_and_are_rarer():
+    def gaps(*keys):
+        rows = train_on("Dial", "ccea", 6000, "method={population: 4, episodes: 1}", *keys).metrics
+        return np.diff([row["generation"] for row in rows if "validation/return" in row])
+
+    assert gaps()[[0, 8, 13]].tolist() == [10, 20, 40]
+    assert set(gaps("validation.most_episodes=1")[:-2]) == {10}
+
+
 @pytest.mark.parametrize(
     ("env", "method", "frames"),
     [

@@ -38,6 +38,9 @@ class Validation(Settings):
     episodes: Count = key(
         10, "Episodes, the same each time, on which champions are compared; 400 on the rover."
     )
+    most_episodes: Count = key(
+        80, "Without `every`, `episodes` doubles after every sixth validation, up to so many."
+    )
     every: Count | None = key(
         None, "Generations between validations; null spends about a fifth of the frames on them."
     )

@@ -44,6 +44,7 @@ def stored_layers(layers: list[Layer]) -> list[Layer]:
 
 def config(tree: Tree, domain: type) -> Tree:
     tree = tree | {"method": method(tree["method"]), "play": tree.get("play", "greedy")}
+    tree["validation"] = tree["validation"] | {"most_episodes": tree["validation"]["episodes"]}
     if not issubclass(domain, ExternalSettings):
         return tree
     keys, changes = _for_the_factory(tree["domain"]), _for_the_factory(tree["test"]["domain"])
@@ -119,5 +120,6 @@ def checkpoint(state: State) -> State:
         "generation": counters.pop("validated_at"),
         "due": counters.pop("validation_due"),
         "cost": 0,
+        "held": 0,
     }
     return state | {"loop": loop, "closing": None}
