@@ -22,7 +22,7 @@ SCORED = [
     (f"{Path(__file__).resolve().parent}/worlds/door_key.py:door_key", "ppo", 100_000),
 ]
 OPPOSED = [f"pettingzoo:mpe/simple_{name}-v4" for name in ("tag", "adversary")]
-OPPOSED_FRAMES, OPPOSED_EPISODES = 500_000, 500
+OPPOSED_FRAMES, OPPOSED_EPISODES = 200_000, 300
 
 
 def train(folder: Path, domain: str, method: str, frames: int, seed: int) -> dict:
@@ -51,7 +51,7 @@ def scores(seeds: int) -> None:
     for domain, method, frames in SCORED:
 
         def both(folder: Path, seed: int, given: tuple = (domain, method, frames)) -> list[float]:
-            chance = train(folder / "random", given[0], "random", 100_000, seed)
+            chance = train(folder / "random", given[0], "random", 5000, seed)
             return [each["test"]["return"] for each in (train(folder / "a", *given, seed), chance)]
 
         columns = zip(*each_seed(both, seeds), strict=True)

@@ -8,6 +8,5 @@ method:
   epochs: 6
   entropy: {start: 0.05}    # keeps it exploring until a first swing succeeds
   rate: {start: 1e-3}
-  normalise_observations: true
 budget:
   frames: 2e5

@@ -6,7 +6,5 @@ method:
   gamma: 0.98
   gae_lambda: 0.95
   rate: {start: 3e-4}
-  normalise_observations: true
-  normalise_rewards: true
 budget:
   frames: 3e5

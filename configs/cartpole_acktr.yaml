@@ -12,7 +12,7 @@ method:
     kl: 0.02
     damping: 0.03
     momentum: 0   # in so short a run, it would only carry stale steps
-  normalise_observations: true
-  normalise_rewards: true
+  normalise_rewards: returns
 budget:
   frames: 5e4
+play: greedy   # so short a run has no frames to validate both ways

@@ -7,6 +7,5 @@ method:
   batch: 128
   updates_per_frame: 0.2
   rate: {start: 2e-3}
-  normalise_observations: true
 budget:
   frames: 1e5

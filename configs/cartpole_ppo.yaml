@@ -11,5 +11,8 @@ method:
   gae_lambda: 0.8
   rate: {start: 1e-3}
   clip: {start: 0.2}
+  entropy: 0
+  normalise_observations: false
+  normalise_rewards: false
 budget:
   frames: 1e5

@@ -10,9 +10,6 @@ method:
   gae_lambda: 0.6
   clip: 0.3
   rate: {start: 3e-3}
-  entropy: 0.01
-  normalise_observations: true
-  normalise_rewards: true
 budget:
   frames: 6e5
 validation:

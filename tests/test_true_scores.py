@@ -42,7 +42,7 @@ def test_later_validations_play_more_episodes_and_are_rarer():
         rows = train_on("Dial", "ccea", 6000, "method={population: 4, episodes: 1}", *keys).metrics
         return np.diff([row["generation"] for row in rows if "validation/return" in row])
 
-    assert gaps()[[0, 8, 13]].tolist() == [10, 20, 40]
+    assert gaps()[[0, 8, 14]].tolist() == [10, 20, 40]
     assert set(gaps("validation.most_episodes=1")[:-2]) == {10}
 
 
@@ -53,6 +53,7 @@ def test_later_validations_play_more_episodes_and_are_rarer():
         ("Tightrope", "ppo", 5000),
         ("Tightrope", "random", 777),
         ("Locked", "ccea", 30_000),
+        ("Locked", "ccea", 3000),  # less than one whole generation could take
         ("Locked", "a2c", 1234),
         ("Contest", "ppo", 3000),
     ],

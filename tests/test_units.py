@@ -40,6 +40,11 @@ def test_a_picture_of_small_bytes_is_not_divided_by_255(keys):
     assert train_on("Lights", "ppo", 6000, *keys).summary["test"]["return"] == 1
 
 
+def test_ppo_keeps_exploring_until_some_reward_differs():
+    rows = train_on("Dial", "ppo", 12_000, "domain={wage: 0, fee: 1}").metrics
+    assert min(row.get("entropy/agent_0", 1) for row in rows) > 0.69  # log 2
+
+
 def test_padding_does_not_count_in_sacs_entropy():
     """The cat's one value should keep SAC's target entropy of -1, as it does alone."""
 

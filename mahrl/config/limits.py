@@ -18,7 +18,9 @@ def check_budget(config: Config) -> None:
         reason = "opposed sides have no one score; use frames, seconds or generations"
         raise SettingError("budget.score", reason)
     steps, horizon = config.spec.steps or 1, config.schedule_horizon
-    least = config.plan().most_frames(steps) + steps  # and one episode to validate on
+    plan = config.plan()
+    # The smallest generation, and one episode to validate on.
+    least = round(plan.least_share * plan.most_frames(steps)) + steps
     if budget.frames is not None and budget.frames < least:
         raise SettingError(
             "budget.frames",

@@ -34,6 +34,9 @@ class PPO(A2C):
         return Adam(self.stack.weights, self.settings.gradient_norm)
 
     def _improve(self, view: View, seen: Assessment, advantages: Tensor, returns: Tensor) -> None:
+        if not (self.bonuses or self._shaping or (varied := self.reward_scaler.has_varied()).all()):
+            # They are only the critic's noise, and standardised they would ruin exploration.
+            advantages = advantages * self.rows(varied[:, None, None])
         targets = Targets(advantages, returns, seen.shares[0].seen.log_probabilities())
         # What must stay together: a stream's steps under memory; a frame's rows, if central.
         settings, steps, rows = self.settings, view.steps, view.steps.acted.shape[1]

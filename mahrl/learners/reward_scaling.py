@@ -31,6 +31,10 @@ class RewardScaler:
         """[groups] What a difference between rewards is multiplied by."""
         return np.ones(1, np.float32)
 
+    def has_varied(self) -> Array:
+        """[groups] False while every scaled reward is known to have been 0."""
+        return np.ones(1, bool)
+
     def offsets(self, times: Array) -> Array:
         """What it takes from the return of a state that is so many steps into an episode."""
         return np.zeros(times.shape)
@@ -159,6 +163,11 @@ class CentredScaler(ReturnScaler):
 
     def scales(self) -> Array:
         return self._scales
+
+    def has_varied(self) -> Array:
+        centre, lowest, highest, *_ = self._marks
+        varied: Array = (lowest != centre) | (highest != centre) | (self._forgone != 0)
+        return varied
 
     def offsets(self, times: Array) -> Array:
         beyond = self._gamma ** (_along(self._end, times) - times).clip(min=0)
