@@ -14,7 +14,7 @@ import psutil
 
 import mahrl
 from mahrl.config.schema import Config
-from mahrl.context import Clock, Context
+from mahrl.core.context import Clock, Context
 from mahrl.jobs import Job
 
 HERE = Path(__file__).parent

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from common import print_table, run_mahrl
 
-from mahrl.machine import cores
+from mahrl.system.machine import cores
 
 SCORED = [
     ("pettingzoo:mpe/simple_speaker_listener-v4", "mappo", 300_000),

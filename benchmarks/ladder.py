@@ -15,7 +15,7 @@ from common import HERE, print_table, run_mahrl
 import mahrl
 from mahrl.config.resolve import resolve
 from mahrl.config.sources import read_layers
-from mahrl.machine import cores
+from mahrl.system.machine import cores
 
 LADDER = [f"rover_{rung}" for rung in ("2uav", "chain4", "6uav", "tight", "trucks", "12uav")]
 UNTRIED = sorted(map(str, (HERE / "worlds").glob("*.yaml")))

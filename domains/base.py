@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
-from mahrl.findings import Findings
+from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
+from mahrl.core.findings import Findings
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.sketch import Site, Sketch
+from mahrl.core.spec import Spec
 from mahrl.jobs import Job, Table
-from mahrl.scene import Scene
 from mahrl.schema import Part
-from mahrl.sketch import Site, Sketch
-from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from mahrl.domains.external.settings import ExternalSettings
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core's cache
 
 
-class Domain(Scene, ABC):
+class Domain(ObservationBatch, ABC):
     """Its arrays are made once for a batch and then rewritten in place."""
 
     agents_may_leave = False  # before their episode ends, and still be paid
@@ -63,7 +63,7 @@ class Domain(Scene, ABC):
         """Step the live episodes by `actions` [episodes, agents, *]. Others get rewards of 0."""
 
     def metrics(self) -> Table:
-        """Figures [episodes] about how each episode stands, with "success" if that has meaning."""
+        """Metrics [episodes] about how each episode stands, with "success" if that has meaning."""
         return {}
 
     def state(self) -> Floats:

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from mahrl.arrays import Array, Flags, Floats, Ints
+from mahrl.core.arrays import Array, Flags, Floats, Ints
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.schema import Count, key
-from mahrl.spaces import Space
-from mahrl.spec import Spec
 
 CELL_PIXELS = 16
 

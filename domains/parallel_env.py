@@ -6,10 +6,10 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from mahrl.arrays import Array, Floats
+from mahrl.core.arrays import Array, Floats
+from mahrl.core.spaces import Space
 from mahrl.domains.base import Domain, DomainSettings, as_snapshots, from_snapshots
 from mahrl.errors import InputError
-from mahrl.spaces import Space
 
 Infos = dict[str, dict[str, Any]]
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from mahrl.arrays import Doubles, Flags, Ints, State
+from mahrl.core.arrays import Doubles, Flags, Ints, State
+from mahrl.core.findings import Findings
+from mahrl.core.spec import Spec
 from mahrl.errors import RunError, SettingError, suggest
-from mahrl.findings import Findings
 from mahrl.jobs import Result
-from mahrl.optimizer import Aid
+from mahrl.optimizer import AuxiliaryLearner
 from mahrl.schema import REPLACED, expecting
-from mahrl.spec import Spec
 
 WINDOW = 25  # steps that count as one piece of evidence, since they are far from independent
 # The chances that rewards which have nothing to do with each other are taken to conflict, to be
@@ -172,7 +172,7 @@ class Evidence:
         return named(conflicts.argmin(axis=1), self._spec) if conflicts.any() else None
 
 
-class ConflictWatch(Aid):
+class ConflictWatch(AuxiliaryLearner):
     """Stops a run in which, from the first rewards that differ, one agent's gain is another's loss.
 
     It is for an env whose rewards random play could not reach.

@@ -8,12 +8,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from mahrl import plugins
-from mahrl.arrays import Flags, Floats, Ints, Seeds
+from mahrl.core.arrays import Flags, Floats, Ints, Seeds
+from mahrl.core.findings import Findings
+from mahrl.core.spec import Skill, Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.errors import RunError, SettingError, suggest, with_traceback
-from mahrl.findings import Findings
-from mahrl.spec import Skill, Spec
+from mahrl.system import plugins
 
 
 class SkillFunctionSettings:

@@ -9,7 +9,7 @@ from mahrl.errors import InputError, Interrupted, RunError
 if TYPE_CHECKING:
     from mahrl.api import check, evaluate, export, load, make, render, resume, train
     from mahrl.demos.store import Demonstrations
-    from mahrl.recording import record
+    from mahrl.evaluation.recording import record
     from mahrl.reports.page import report
     from mahrl.runs.folder import Run
     from mahrl.runs.team import Team
@@ -38,7 +38,7 @@ __all__ = [
 ]
 _HOMES = {
     "Demonstrations": "mahrl.demos.store",
-    "record": "mahrl.recording",
+    "record": "mahrl.evaluation.recording",
     "Study": "mahrl.studies.folder",
     "ablate": "mahrl.studies.ablation",
     "report": "mahrl.reports.page",

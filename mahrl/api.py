@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from mahrl import files, plugins, scores
 from mahrl.config import limits, yaml_text
 from mahrl.config.resolve import resolve, resolve_domain
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Layer, Source, override_layer, read_layers
+from mahrl.core import scores
 from mahrl.demos.store import Demonstrations
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, SettingError
-from mahrl.files import Location
+from mahrl.evaluation.trial import Trial
 from mahrl.runs import code, format_1
 from mahrl.runs.changes import (
     as_begun,
@@ -23,8 +23,9 @@ from mahrl.runs.changes import (
 )
 from mahrl.runs.folder import Run, refuse_inside_results
 from mahrl.runs.team import Team, trained_as
-from mahrl.torch_state import default_torch_state
-from mahrl.trials.trial import Trial
+from mahrl.system import files, plugins
+from mahrl.system.files import Location
+from mahrl.system.torch_state import default_torch_state
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
@@ -182,7 +183,7 @@ def evaluate(
             limits.check_trace(config)
     result = trial.play(trial.job(0, config.test.episodes, record=bool(file)))
     if file:
-        from mahrl.trials.trace import trace_rows
+        from mahrl.evaluation.trace import trace_rows
 
         files.write_csv(file, trace_rows(config.worlds["test"], config.spec, result.transitions))
     return scores.report(result) | scores.by_column(trial.columns())
@@ -203,7 +204,7 @@ def render(
 
     `grad_cam` shows where the team looks; with `demos`, in an episode from that folder.
     """
-    from mahrl.pictures.render import SUFFIXES, draw
+    from mahrl.rendering.render import SUFFIXES, draw
 
     if episode < 0:
         raise InputError(f"episode: should be 0 or more, not {episode}")
@@ -218,7 +219,7 @@ def render(
     )
     if not grad_cam:
         return draw(world, spec, job.seeds.item(), trial.play(job).transitions, file)
-    from mahrl.trials.saliency import draw_saliency
+    from mahrl.evaluation.saliency import draw_saliency
 
     (team, plays), *_ = trial.teams
     if not plays.all() or team.spec.agents != spec.agents:
@@ -234,7 +235,7 @@ def export(
     folder: Location, out: Location, *, at: int | str | None = None, trust: bool = False
 ) -> None:
     """Write a run's team as an ONNX model."""
-    from mahrl.trials.export import exported
+    from mahrl.evaluation.export import exported
 
     file, model = _writable(out, (".onnx",)), exported(load(folder, at, trust=trust))
     with files.replacing(file) as partial:
@@ -259,7 +260,7 @@ def check(domain: str, overrides: Iterable[str] = (), *, timeout: float = 60) ->
     settings = resolve_domain(
         [Layer.of("check", {"domain.id": domain}).anchored(Path()), override_layer(keys)]
     )
-    from mahrl.checkup import findings
+    from mahrl.evaluation.checkup import findings
 
     with _as_input_error():
         yield from findings(settings, timeout)

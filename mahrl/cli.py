@@ -141,9 +141,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a run's team, in its own world or a changed one."""
+    from mahrl.core.scores import describe
     from mahrl.runs.folder import Run
     from mahrl.runs.team import trained_as
-    from mahrl.scores import describe
 
     with _only_json(as_json):
         scores = mahrl.evaluate(
@@ -319,7 +319,7 @@ def list_demos(
 @app.command("list")
 def list_everything(as_json: AsJson = False) -> None:
     """List the domains, methods, parts, and shipped configs and studies."""
-    from mahrl.catalogue import catalogue
+    from mahrl.config.catalogue import catalogue
 
     groups = catalogue()
     if as_json:

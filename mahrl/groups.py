@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mahrl.arrays import Array, Ints
-from mahrl.spec import Spec
+from mahrl.core.arrays import Array, Ints
+from mahrl.core.spec import Spec
 
 WHOLE_TEAM = ("next_times", "states", "next_states")  # columns with no axis of agents
 _UNUSED = ("episode", "skill_rewards", "next_skill_mask", "seeds", "snapshots")

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Flags, Ints, Parameters, Seeds
-from mahrl.findings import Findings
+from mahrl.core.arrays import Array, Doubles, Flags, Ints, Parameters, Seeds
+from mahrl.core.findings import Findings
 
 CACHED_BYTES = 288 * 1024  # the most weights in a job that stay in a core's cache
 STREAMED_BYTES = 6 * 2**20  # or in the shared cache, if that is too few teams to pay for Python

@@ -9,17 +9,17 @@ from dataclasses import asdict
 
 import numpy as np
 
-from mahrl import scores
-from mahrl.arrays import Metrics, Parameters, State
-from mahrl.budget import Counters, FrameBudget, Waves
 from mahrl.config.schema import Config
-from mahrl.context import Context
+from mahrl.core import scores
+from mahrl.core.arrays import Metrics, Parameters, State
+from mahrl.core.context import Context
 from mahrl.domains.sides import ConflictWatch
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.optimizer import Optimizer
 from mahrl.rollout.executor import Executor
-from mahrl.validation import Validation
+from mahrl.training.budget import Counters, FrameBudget, Waves
+from mahrl.training.validation import Validation
 
 
 class Loop:

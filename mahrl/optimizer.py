@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from mahrl.arrays import Array, Metrics, Parameters, State
+from mahrl.core.arrays import Array, Metrics, Parameters, State
+from mahrl.core.spec import Spec
 from mahrl.jobs import Job, Result, Table
 from mahrl.schema import Settings
-from mahrl.spec import Spec
 
 
-class Lent(NamedTuple):
+class Pretrained(NamedTuple):
     """Another run's kept team, and all that the run had learned at its last checkpoint."""
 
     method: Settings
@@ -24,7 +24,7 @@ class Archive(Protocol):
 
     def loop_state(self, folder: str) -> State: ...
 
-    def lent(self, folder: str) -> Lent: ...
+    def pretrained(self, folder: str) -> Pretrained: ...
 
     def demonstrations(self, source: str, episodes: int | tuple[int, ...] | None) -> Table:
         """The transitions of whole episodes, end to end, with their pictures packed."""
@@ -56,7 +56,7 @@ class Optimizer(ABC):
         """A copy of the parameters of the one team that now looks best."""
 
     def metrics(self) -> Metrics:
-        """Figures about the latest generation."""
+        """Metrics about the latest generation."""
         return {}
 
     def histograms(self) -> dict[str, Array]:
@@ -77,7 +77,7 @@ class Optimizer(ABC):
     @abstractmethod
     def set_learned(self, learned: Parameters) -> None: ...
 
-    def borrow(self, archive: Archive) -> None:  # noqa: B027
+    def load_sources(self, archive: Archive) -> None:  # noqa: B027
         """As a run begins, take what its keys ask for from outside it."""
 
     def state(self) -> State:
@@ -88,7 +88,7 @@ class Optimizer(ABC):
         """Go on from `state`."""
 
 
-class Aid(Optimizer):
+class AuxiliaryLearner(Optimizer):
     """One that helps another to learn, and has no parameters of its own."""
 
     def champion(self) -> Parameters:

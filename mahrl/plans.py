@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Array, Ints, Parameters, Seeds, State
-from mahrl.context import Clock
+from mahrl.core.arrays import Array, Ints, Parameters, Seeds, State
+from mahrl.core.context import Clock
+from mahrl.core.seeds import episode_seeds
 from mahrl.jobs import Job, Result, Segment, Table
-from mahrl.seeds import episode_seeds
 
 GROWTH = 1.5  # of episodes' mean length, that is allowed for from one generation to the next
 
@@ -69,7 +69,7 @@ class Episodes(Plan):
     own_worlds: bool = False  # for teams that are not compared
     # Further teams play in worlds of their own, and are not scored.
     # Scouts play the parameter "champion". Their worst worlds replace up to `rematches` new ones.
-    scouts: int = 0
+    probes: int = 0
     rematches: int = 0
     # Guests explore with the parameter "guest", which is replaced by a flag for each team.
     guests: int = 0
@@ -81,7 +81,7 @@ class Episodes(Plan):
 
     @property
     def _extra(self) -> int:
-        return self.scouts + self.guests + self.practice
+        return self.probes + self.guests + self.practice
 
     def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job:
         teams, episodes, generation = self.teams, self._fewer or self.episodes, clock.generations
@@ -89,7 +89,7 @@ class Episodes(Plan):
         rows = np.arange(teams + self._extra - (0 if practises else self.practice))
         # Teams record different episodes, so that every world is recorded.
         turn = (np.arange(episodes) - rows[:, None]) % episodes
-        turn[teams:], turn[teams + self.scouts :] = episodes, -1
+        turn[teams:], turn[teams + self.probes :] = episodes, -1
 
         def stream(count: int) -> Seeds:
             first = generation * count * self.episodes
@@ -98,7 +98,7 @@ class Episodes(Plan):
         alike = 0 if self.own_worlds else teams - 1
         seeds = stream(teams + self._extra - alike)[(rows - alike).clip(min=0)]
         seeds[:teams, : len(self._hard)] = self._hard[:episodes]
-        self._scouted, self._generation = seeds[teams : teams + self.scouts].ravel(), generation
+        self._probed, self._generation = seeds[teams : teams + self.probes].ravel(), generation
         action_seeds = ~stream(teams + self._extra)[: len(rows)]
         noise, recorded = turn < self.exploring, turn < max(self.exploring, self.recorded)
         arrays = seeds, action_seeds, noise.astype(float), recorded
@@ -109,12 +109,12 @@ class Episodes(Plan):
     def _seated(self, parameters: Parameters, rows: Ints, generation: int) -> Parameters:
         """The parameters of all the teams, the further ones included."""
         given: Table = dict(parameters)
-        champion, beyond = given.pop("champion", None), rows - self.teams - self.scouts
+        champion, beyond = given.pop("champion", None), rows - self.teams - self.probes
         if len(rows) == self.teams:
             return given
         given = {k: v[rows % self.teams] if len(v) > 1 else v for k, v in given.items()}
-        if self.scouts:
-            given["members"][self.teams :][: self.scouts] = champion
+        if self.probes:
+            given["members"][self.teams :][: self.probes] = champion
         if self.guests:
             is_guest = (beyond >= 0) & (beyond < self.guests)
             given["members"][is_guest], given["guest"] = given["guest"], is_guest
@@ -125,11 +125,11 @@ class Episodes(Plan):
 
     def advance(self, result: Result) -> Result:
         scored = self.teams * (self._fewer or self.episodes)
-        if self.scouts:
-            by_side = result.side_returns[0, scored:][: len(self._scouted)]
+        if self.probes:
+            by_side = result.side_returns[0, scored:][: len(self._probed)]
             returns = by_side[:, self._generation % by_side.shape[1]]  # sides take turns
             worst = returns.argsort(kind="stable")[: (returns < np.median(returns)).sum()]
-            self._hard = np.concatenate([self._scouted[worst], self._hard])[: self.rematches]
+            self._hard = np.concatenate([self._probed[worst], self._hard])[: self.rematches]
         return result.first(scored) if self._extra else result
 
     def state(self) -> State:

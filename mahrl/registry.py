@@ -5,10 +5,10 @@ from importlib import metadata
 from inspect import isabstract
 from typing import Any
 
-from mahrl import plugins
+from mahrl.core.spec import Spec
 from mahrl.errors import InputError, SettingError, nearest, suggest
 from mahrl.schema import Part
-from mahrl.spec import Spec
+from mahrl.system import plugins
 
 # What a user's own part must derive from.
 BASES = {
@@ -33,19 +33,19 @@ CATALOGUE = {
         "hierarchical": "mahrl.methods.hierarchical:Hierarchical",
         "ccea": "mahrl.methods.ccea:CCEA",
         "merl": "mahrl.methods.merl:MERL",
-        "mappo": "mahrl.methods.on_policy:MAPPO",
-        "matd3": "mahrl.methods.off_policy:MATD3",
-        "maddpg": "mahrl.methods.off_policy:MADDPG",
-        "ppo": "mahrl.methods.on_policy:PPO",
-        "a2c": "mahrl.methods.on_policy:A2C",
-        "a3c": "mahrl.methods.on_policy:A3C",
-        "acktr": "mahrl.methods.on_policy:ACKTR",
-        "clone": "mahrl.methods.clone:Clone",
-        "dqn": "mahrl.methods.off_policy:DQN",
-        "ddpg": "mahrl.methods.off_policy:DDPG",
-        "td3": "mahrl.methods.off_policy:TD3",
-        "sac": "mahrl.methods.off_policy:SAC",
-        "d4pg": "mahrl.methods.off_policy:D4PG",
+        "mappo": "mahrl.learners.on_policy.method:MAPPO",
+        "matd3": "mahrl.learners.off_policy.method:MATD3",
+        "maddpg": "mahrl.learners.off_policy.method:MADDPG",
+        "ppo": "mahrl.learners.on_policy.method:PPO",
+        "a2c": "mahrl.learners.on_policy.method:A2C",
+        "a3c": "mahrl.learners.on_policy.method:A3C",
+        "acktr": "mahrl.learners.on_policy.method:ACKTR",
+        "clone": "mahrl.learners.imitation.clone:Clone",
+        "dqn": "mahrl.learners.off_policy.method:DQN",
+        "ddpg": "mahrl.learners.off_policy.method:DDPG",
+        "td3": "mahrl.learners.off_policy.method:TD3",
+        "sac": "mahrl.learners.off_policy.method:SAC",
+        "d4pg": "mahrl.learners.off_policy.method:D4PG",
         "random": "mahrl.methods.baselines:Random",
         "scripted": "mahrl.methods.baselines:Scripted",
     },

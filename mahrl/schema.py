@@ -20,7 +20,7 @@ from pydantic import (
 from mahrl.errors import SettingError
 
 if TYPE_CHECKING:
-    from mahrl.spec import Spec
+    from mahrl.core.spec import Spec
 
 # Marks a mapping of user-named entries that a later layer replaces instead of merging into.
 REPLACED = "replaced"

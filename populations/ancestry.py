@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Flags, Ints, State
+from mahrl.core.arrays import Array, Doubles, Flags, Ints, State
 
 ORIGINS = ("founder", "offspring", "migrant", "newcomer", "hall_of_fame")
 FOUNDER, OFFSPRING, MIGRANT, NEWCOMER, FAMOUS = range(len(ORIGINS))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Floats, Ints, Metrics, Parameters, State
-from mahrl.context import Context
+from mahrl.core.arrays import Array, Doubles, Floats, Ints, Metrics, Parameters, State
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
@@ -15,9 +16,8 @@ from mahrl.optimizer import Optimizer
 from mahrl.populations.credit import TeamReturn
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.populations.ssne import Populations
-from mahrl.spec import Spec
 
-FAINT = 1e-9  # the weight of promise beside the discounted return
+FAINT = 1e-9  # the weight of a tie-breaker beside the discounted return
 PROBES = 64  # observations on which anchors' behaviour is compared
 
 # (an agent's genomes [members, size], transitions, that agent) -> how each acts, [members, ...]
@@ -39,7 +39,7 @@ class Coevolution(Optimizer):
     than another, agents of a type share their genomes, play beside their own copies, and are
     redrawn every generation. After that the populations are founded, and each goes its own way.
 
-    The first `trial_generations` cannot found them. `promise` gives a figure for each episode that
+    The first `trial_generations` cannot found them. `tie_breaker` gives a number for each episode that
     ranks teams whose returns tie. They breed when next asked, so checkpoints hold scored members.
     """
 
@@ -51,12 +51,12 @@ class Coevolution(Optimizer):
         behaviour: Behaviour,
         context: Context,
         migration: Migration | None = None,
-        promise: Callable[[Result], Doubles] | None = None,
+        tie_breaker: Callable[[Result], Doubles] | None = None,
         trial_generations: int = 0,
     ) -> None:
         self._settings, self._spec, self._network = settings, spec, network
         self._behaviour, self._context, self._migration = behaviour, context, migration
-        self._promise, self._trial_generations = promise, trial_generations
+        self._tie_breaker, self._trial_generations = tie_breaker, trial_generations
         self._groups, self._roster = settings.groups(spec), settings.roster(spec)
         self.names = ["team"] if settings.evolves_whole_teams(spec) else self._groups.names
         self._sides = Groups.of_sides(spec)
@@ -116,8 +116,10 @@ class Coevolution(Optimizer):
         returns = result.side_returns.transpose(2, 0, 1)
         by_team = returns.reshape(len(returns), 2, len(self.teams), -1).mean(axis=3)
         scores = by_team.transpose(2, 0, 1)  # [teams, sides, 2]
-        if self._promise:
-            scores[..., 1] += FAINT * self._promise(result).reshape(len(scores), 1, -1).sum(axis=2)
+        if self._tie_breaker:
+            scores[..., 1] += FAINT * self._tie_breaker(result).reshape(len(scores), 1, -1).sum(
+                axis=2
+            )
         earned = scores[:, self._side_of]
         by_return = type(self._settings.credit) is TeamReturn
         if by_return:

@@ -6,13 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from mahrl.arrays import Doubles
-from mahrl.context import Context
+from mahrl.core.arrays import Doubles
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.jobs import Result
 from mahrl.optimizer import Optimizer
 from mahrl.schema import Part
-from mahrl.spec import Spec
 
 Assign = Callable[[Result], Doubles]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from mahrl.arrays import Ints
+from mahrl.core.arrays import Ints
 from mahrl.schema import Part
 
 

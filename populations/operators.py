@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from mahrl.arrays import Floats, Ints
-from mahrl.compiled import kernel, subkernel
+from mahrl.core.arrays import Floats, Ints
+from mahrl.system.compiled import kernel, subkernel
 
 LEAP_CHANCE, REDRAW_CHANCE = 0.05, 0.05  # for each mutated weight
 LEAP_FACTOR = 100  # a leap's noise over the usual noise

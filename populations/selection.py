@@ -6,7 +6,7 @@ import numpy as np
 from deap import tools
 from numpy.random import Generator
 
-from mahrl.arrays import Doubles, Floats, Ints
+from mahrl.core.arrays import Doubles, Floats, Ints
 
 
 class Member(NamedTuple):

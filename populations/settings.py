@@ -6,6 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, SerializeAsAny, model_validator
 
 from mahrl import registry
+from mahrl.core.schedule import Chance
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.networks.base import Network
@@ -14,11 +16,9 @@ from mahrl.plans import Episodes
 from mahrl.populations.credit import Credit
 from mahrl.populations.formation import Formation, Roster, WithChampions, WithTheFamous
 from mahrl.populations.variation import Variation
-from mahrl.schedule import Chance
 from mahrl.schema import Count, Settings, Share, Whole, Widths, changed, key, part, section
-from mahrl.spec import Spec
 
-SCOUTS = 0.15  # for each team, where there are rematches
+FIRST_KIND = 0.15  # for each team, where there are rematches
 
 PopulationPer = Literal["agent", "type", "team"]
 
@@ -119,7 +119,7 @@ class CoevolutionSettings(NetworkSettings):
             self.episodes,
             self.gamma,
             recorded=max(count, int(recorded or self.selection.anchors > 0)),
-            scouts=math.ceil(SCOUTS * teams) if rematches else 0,
+            probes=math.ceil(FIRST_KIND * teams) if rematches else 0,
             rematches=rematches,
             copies=self.credit.copies(spec),
         )

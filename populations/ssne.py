@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from deap import tools
 
-from mahrl.arrays import Doubles, Floats, Ints, Metrics, State
-from mahrl.context import Context
+from mahrl.core.arrays import Doubles, Floats, Ints, Metrics, State
+from mahrl.core.context import Context
 from mahrl.errors import RunError
 from mahrl.networks.base import Network
 from mahrl.populations import selection
@@ -167,12 +167,12 @@ class Populations:
         """Each one's share descended from migrants, and the share that a new migrant beat."""
         ancestry, fitness = self.ancestry, self.lines[0, ..., 0]
         shares = (ancestry.of_living("root_origin") == MIGRANT).mean(axis=1).tolist()
-        figures = [{"migrant_share": share} for share in shares]
+        each_metrics = [{"migrant_share": share} for share in shares]
         is_new = (ancestry.of_living("origin") == MIGRANT) & (self.line_lengths[..., 0] == 1)
         for i, row in np.argwhere(is_new).tolist():
             wins = np.sign(fitness[i, row] - np.delete(fitness[i], row))
-            figures[i]["migrant_rank"] = (wins.mean().item() + 1) / 2
-        return figures
+            each_metrics[i]["migrant_rank"] = (wins.mean().item() + 1) / 2
+        return each_metrics
 
     def state(self) -> State:
         halls = [[famous._asdict() for famous in hall] for hall in self.halls]

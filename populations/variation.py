@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from mahrl.arrays import Floats
-from mahrl.context import Context
+from mahrl.core.arrays import Floats
+from mahrl.core.context import Context
+from mahrl.core.schedule import Chance, Rate
 from mahrl.networks.base import Network
-from mahrl.schedule import Chance, Rate
 from mahrl.schema import Part, Positive, Share, key
 
 

@@ -8,25 +8,25 @@ from test_imitation import maze_loop
 from test_methods import BOXES, MIXED, train
 
 import mahrl
-from mahrl.learners.kronecker import Kronecker, factors
-from mahrl.learners.on_policy_settings import KroneckerSettings
+from mahrl.core.spaces import Picture
+from mahrl.learners.on_policy.kronecker import Kronecker, factors
+from mahrl.learners.on_policy.settings import KroneckerSettings
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.dense import Dense
-from mahrl.spaces import Picture
 
 
 def test_a_step_equals_the_explicit_kronecker_solve():
     torch.manual_seed(0)
     weights, inputs, slopes = torch.randn(1, 8), torch.randn(1, 9, 3), torch.randn(1, 9, 2)
     start, gradient = weights.clone(), torch.randn(1, 8)
-    descent = Kronecker(weights, [(3, 2)], KroneckerSettings(momentum=0))
-    descent.observe(factors(Dense((3, 2)), weights, inputs, slopes, torch.full((1, 9, 1), 1 / 9)))
-    descent.step(gradient, 0.25)
+    optimizer = Kronecker(weights, [(3, 2)], KroneckerSettings(momentum=0))
+    optimizer.observe(factors(Dense((3, 2)), weights, inputs, slopes, torch.full((1, 9, 1), 1 / 9)))
+    optimizer.step(gradient, 0.25)
 
     seen = torch.cat([inputs[0], torch.ones(9, 1)], dim=1)
     fisher = torch.kron(seen.T @ seen / 9, slopes[0].T @ slopes[0] / 9) + 0.01 * torch.eye(8)
     natural, step = torch.linalg.solve(fisher, gradient[0]), (start - weights)[0]
-    torch.testing.assert_close(descent.natural(gradient)[0], natural, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(optimizer.natural(gradient)[0], natural, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(step / step.norm(), natural / natural.norm(), atol=1e-4, rtol=1e-4)
     assert step @ fisher @ step == pytest.approx(0.001, rel=1e-3)
 

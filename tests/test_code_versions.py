@@ -12,11 +12,11 @@ import pytest
 from support import ROOT, configure
 
 import mahrl
-from mahrl import plugins
+from mahrl.core.seeds import episode_seeds
 from mahrl.jobs import Job
-from mahrl.own_code import Source, imports
 from mahrl.runs.launch import open_executor
-from mahrl.seeds import episode_seeds
+from mahrl.system import plugins
+from mahrl.system.own_code import Source, imports
 
 ENV = """\
 import gymnasium

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import SMALL, configure, train_small
 
 import mahrl
-from mahrl.context import Context
+from mahrl.core.context import Context
 from mahrl.domains.rover.settings import RoverSettings
 from mahrl.jobs import Result
 from mahrl.populations.credit import Difference, DifferencePlusPlus

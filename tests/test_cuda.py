@@ -10,7 +10,7 @@ from support import ROOT, outcome, train_small
 from test_methods import BOXES, MIXED, QUICK, SELECTING, train
 
 import mahrl
-from mahrl.learners.learner import Learner
+from mahrl.learners.off_policy.learner import Learner
 
 CUDA, HAS_ONE = "device=cuda", torch.cuda.is_available()
 on_a_real_one = pytest.mark.skipif(not HAS_ONE, reason="needs a GPU")

@@ -12,11 +12,11 @@ from support import ROOT, command, configure, outcome
 from test_imitation import CATCH, maze_loop
 
 import mahrl
+from mahrl.core.observations import ObservationBatch
 from mahrl.demos.keyboard import Controls, Keyboard
-from mahrl.learners.aid_settings import Shaping
-from mahrl.learners.distribution import Sigmoids
-from mahrl.learners.shaping import LookBack
-from mahrl.scene import Scene
+from mahrl.learners.common.distributions import Sigmoids
+from mahrl.learners.imitation.settings import Shaping
+from mahrl.learners.imitation.shaping import LookBack
 
 SCRIPTED = "method.demonstrations.source=script"
 PRETRAINED = SCRIPTED, "method.pretraining.updates=400"
@@ -211,12 +211,12 @@ def test_a_study_checks_its_demonstrations_first_and_notices_when_they_change():
 
 
 def test_a_key_for_a_masked_option_does_nothing():
-    scene = Scene(spec := configure("key_door_a3c").spec)
-    scene.allocate(1)
-    keyboard, scene.action_mask[0, 0, 2] = Keyboard(spec, Controls(), {}), False
+    observed = ObservationBatch(spec := configure("key_door_a3c").spec)
+    observed.allocate(1)
+    keyboard, observed.action_mask[0, 0, 2] = Keyboard(spec, Controls(), {}), False
     for held, wanted in (("2", None), ("23", [3])):
         keyboard.held = frozenset(held)
-        assert keyboard.wanted(scene) == wanted
+        assert keyboard.wanted(observed) == wanted
 
 
 def test_convolutions_carry_over_to_another_game():

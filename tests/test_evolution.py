@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import SMALL, configure
 
-from mahrl.context import Context
+from mahrl.core.context import Context
 from mahrl.jobs import Result
 from mahrl.networks.dense import Dense
 from mahrl.populations import formation, selection

@@ -7,10 +7,10 @@ import torch
 from support import configure, outcome
 
 import mahrl
+from mahrl.core.spaces import Picture
 from mahrl.networks.autograd import forward
 from mahrl.networks.maps import Fractal, FullyConvolutional
 from mahrl.networks.routed import cross
-from mahrl.spaces import Picture
 
 MAP = Picture(2, 5, 6, channels_first=True)
 TINY = {

@@ -13,7 +13,7 @@ from support import command, outcome, train_small, write_small
 from test_plugins import lab, train  # noqa: F401
 
 import mahrl
-from mahrl import files
+from mahrl.system import files
 
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 needs_mounts = pytest.mark.skipif(

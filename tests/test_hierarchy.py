@@ -6,7 +6,7 @@ from support import SMALL, configure, train_small
 
 import mahrl
 from mahrl.config.sources import shipped
-from mahrl.context import Clock, Context
+from mahrl.core.context import Clock, Context
 from mahrl.jobs import Job, Result
 from mahrl.plans import Episodes
 from mahrl.policies.options import Options
@@ -103,7 +103,7 @@ def test_practice_teams_play_one_skill_each_and_their_frames_count():
 
 
 def test_the_scouts_worst_worlds_are_played_again_until_others_take_their_place():
-    plan = Episodes(teams=2, episodes=4, scouts=1, rematches=2)
+    plan = Episodes(teams=2, episodes=4, probes=1, rematches=2)
     parameters = {"members": np.zeros((2, 1, 1)), "champion": np.ones((1, 1, 1))}
 
     def generation(number, *scouted):

@@ -12,7 +12,7 @@ from test_methods import MIXED, final_value, train
 
 import mahrl
 from mahrl.jobs import Flashback, Job, rows_of
-from mahrl.learners import losses
+from mahrl.learners.common import losses
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.replay.experience import Unfinished
 from mahrl.replay.returns import discounted_returns

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from mahrl import machine
+from mahrl.system import machine
 
 # One row by one column, over a pair of bfloat16: 2 x 4 + 3 x 5 and a bias of 1.
 PAIRED_PRODUCT = """
 import numba, numpy as np
-from mahrl.networks.intrinsics import LANES, tile
+from mahrl.networks.cpu.intrinsics import LANES, tile
 
 def pair(low, high):
     words = np.float32([low, high]).view(np.uint32)
@@ -35,7 +35,7 @@ def printed(code, **variables):
 
 def test_kernels_are_written_for_numbas_target_and_not_for_the_host():
     assert printed(PAIRED_PRODUCT, NUMBA_CPU_NAME="generic") == "8 24.0\n"
-    lanes = "from mahrl.networks.intrinsics import LANES; print(LANES)"
+    lanes = "from mahrl.networks.cpu.intrinsics import LANES; print(LANES)"
     assert printed(lanes, NUMBA_CPU_FEATURES="+avx2,+avx512f") == "16\n"
 
 

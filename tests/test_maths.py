@@ -9,14 +9,14 @@ from support import configure
 from torch import distributions, tensor
 
 import mahrl
-from mahrl.context import Clock, Context
-from mahrl.learners import losses
-from mahrl.learners.descent import Adam, RMSprop
-from mahrl.learners.distribution import Gaussians, Softmaxes, forbidding
+from mahrl.core.context import Clock, Context
+from mahrl.core.schedule import Schedule
+from mahrl.learners.common import losses
+from mahrl.learners.common.distributions import Gaussians, Softmaxes, mask_penalty
+from mahrl.learners.common.optimizers import Adam, RMSprop
 from mahrl.networks.recurrent import Recurrent
 from mahrl.policies.scaling import Moments
 from mahrl.rollout.lockstep import roll_out
-from mahrl.schedule import Schedule
 
 
 @pytest.mark.parametrize(
@@ -26,12 +26,12 @@ from mahrl.schedule import Schedule
         (RMSprop, lambda *given: torch.optim.Adam(*given, (0.0, 0.99), 1e-5)),
     ],
 )
-def test_descents_match_torchs(descent, reference):
+def test_descents_match_torchs(optimizer, reference):
     ours, theirs = torch.ones(1, 5), torch.ones(1, 5, requires_grad=True)
-    descent, reference = descent(ours, most_norm=9), reference([theirs], 0.1)
+    optimizer, reference = optimizer(ours, most_norm=9), reference([theirs], 0.1)
     for step in range(20):
         theirs.grad = torch.linspace(-1, 2, 5)[None] * (step - 7)
-        descent.step(theirs.grad, 0.1)
+        optimizer.step(theirs.grad, 0.1)
         torch.nn.utils.clip_grad_norm_(theirs, 9)
         reference.step()
     torch.testing.assert_close(ours, theirs.detach())
@@ -79,7 +79,7 @@ def test_the_clipped_surrogates_slope_vanishes_once_the_ratio_has_gained_enough(
 def test_masked_choices():
     scores, choices = tensor([[1.0, 3, 9, 1, 1]]).log(), (slice(0, 3), slice(3, 5))
     mask = tensor([[True, True, False, True, True]])
-    softmaxes = Softmaxes((scores + forbidding(mask))[None], choices, tensor([[[1, 3]]]))
+    softmaxes = Softmaxes((scores + mask_penalty(mask))[None], choices, tensor([[[1, 3]]]))
     assert softmaxes.log_probability().exp().item() == pytest.approx(0.75 * 0.5)
     assert softmaxes.entropy().item() == pytest.approx(
         math.log(4) - 0.75 * math.log(3) + math.log(2)
@@ -94,7 +94,7 @@ def test_written_out_slopes_equal_autograds():
     )
     used, taken = tensor([[[1.0, 1.0]], [[1.0, 0.0]]]), torch.randint(2, (2, 5, 2)) + tensor([0, 3])
     gaussians = Gaussians(mean, log_std, used, torch.randn(2, 5, 2))
-    masked = scores + forbidding(tensor([True, True, False, True, True]))
+    masked = scores + mask_penalty(tensor([True, True, False, True, True]))
     softmaxes = Softmaxes(masked, (slice(0, 3), slice(3, 5)), taken)
     on_log, on_entropy = torch.randn(2, 2, 5, 1)
     loss = sum(

@@ -7,7 +7,7 @@ from support import configure, outcome
 from test_methods import BOXES, MIXED, train
 
 import mahrl
-from mahrl.learners.losses import contrastive
+from mahrl.learners.common.losses import contrastive
 from mahrl.runs import launch
 from mahrl.runs.inheritance import inherit
 
@@ -68,7 +68,7 @@ def test_the_demonstration_earns_the_whole_bonus_and_replay_is_brought_up_to_dat
             loop.generation()
         stale = replay.ring.columns["rewards"][:63].copy()
         distance._recent = [distance._shown]
-        distance._take_a_lesson()
+        distance._train_encoder()
         stored = {name: column[:84] for name, column in replay.ring.columns.items()}
         table = {
             name: column.reshape(1, 28, 3, *column.shape[2:]) for name, column in stored.items()

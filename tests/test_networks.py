@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mahrl
-from mahrl.networks import autograd, pieces
+from mahrl.networks import autograd
+from mahrl.networks.cpu import pieces
 from mahrl.networks.dense import Dense
 from mahrl.networks.recurrent import Recurrent
 from mahrl.networks.routed import Routed, cross

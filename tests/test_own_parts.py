@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, SMALL, command, configure, outcome, train_small
 
 import mahrl
-from mahrl import files
+from mahrl.system import files
 
 OWN, MEMORY = ROOT / "examples/own_parts.py", ROOT / "examples/memory_selector.py"
 BROKEN = """

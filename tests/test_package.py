@@ -14,7 +14,7 @@ from support import ROOT
 
 import mahrl
 from mahrl.config.reference import reference
-from mahrl.networks import kernels
+from mahrl.networks.cpu import kernels
 
 MAPPED = ("configs", "domains", "populations")
 
@@ -96,5 +96,5 @@ def test_the_config_reference_is_current():
 
 
 def test_an_edit_to_the_intrinsics_renews_the_kernels_cache():
-    checksum = zlib.crc32((ROOT / "mahrl/networks/intrinsics.py").read_bytes())
+    checksum = zlib.crc32((ROOT / "mahrl/networks/cpu/intrinsics.py").read_bytes())
     assert f"{checksum:08x}" == kernels.INTRINSICS, "write this checksum into kernels.py"

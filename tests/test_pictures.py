@@ -15,7 +15,7 @@ from test_methods import train
 from test_reports import made_up
 
 import mahrl
-from mahrl.pictures import fonts, opengl
+from mahrl.rendering import fonts, opengl
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def font_with(character):
     builder.setupCharacterMap({ord(character): "peak"})
     builder.setupGlyf(glyphs)
     builder.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
-    builder.setupHorizontalHeader(ascent=900, descent=-100)
+    builder.setupHorizontalHeader(ascent=900, optimizer=-100)
     builder.setupNameTable({"familyName": "Peaks", "styleName": "Regular", "psName": "Peaks"})
     builder.setupOS2()
     builder.setupPost()

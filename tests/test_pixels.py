@@ -13,19 +13,20 @@ from test_methods import QUICK
 from test_trained import assert_onnx_acts_alike
 
 import mahrl
-from mahrl import files
+from mahrl.core.spaces import Picture, Space
 from mahrl.domains.atari.world import _push, _taps
+from mahrl.evaluation import saliency
 from mahrl.jobs import Flashback, Job, rows_of
-from mahrl.learners import descent
-from mahrl.networks import autograd, pieces
+from mahrl.learners.common import optimizers
+from mahrl.networks import autograd
 from mahrl.networks.convolution import Convolution, Convolutional
+from mahrl.networks.cpu import pieces
 from mahrl.networks.dense import Dense
 from mahrl.networks.routed import cross
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.replay.planes import Planes, unpack
 from mahrl.rollout.lockstep import roll_out
-from mahrl.spaces import Picture, Space
-from mahrl.trials import saliency
+from mahrl.system import files
 
 CATCH = f"{ROOT}/examples/catch.py:Catch"
 SMALL_NET = ["method.convolutions=[[4, 8, 8]]", "method.hidden=[8]"]
@@ -223,11 +224,11 @@ def test_an_unknown_game_is_refused_with_the_nearest():
         mahrl.make("atari", game="pnog")
 
 
-@pytest.mark.parametrize("kind", [descent.Adam, descent.RMSprop])
+@pytest.mark.parametrize("kind", [optimizers.Adam, optimizers.RMSprop])
 def test_large_weights_take_the_same_steps_in_one_pass(kind, monkeypatch):
     gradients, reached = torch.randn(5, 2, 99) * torch.tensor([[0.01], [1]]), []
     for large in (100, 99):
-        monkeypatch.setattr(descent, "LARGE", large)
+        monkeypatch.setattr(optimizers, "LARGE", large)
         stepper = kind(torch.ones(2, 99), most_norm=2)
         for gradient in gradients:
             stepper.step(gradient, 0.1)

@@ -13,7 +13,7 @@ from pettingzoo.test import parallel_api_test
 from support import ROOT, command, configure, outcome, start_command, wait_for
 
 import mahrl
-from mahrl.context import Clock
+from mahrl.core.context import Clock
 from mahrl.plans import Segments
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
@@ -99,16 +99,18 @@ def test_transitions_never_cross_a_reset_and_parallel_episodes_never_share_a_see
     domain, policy, plan = config.domain.build(), RandomPolicy(config.spec), Segments(3, 40)
     seeds, start = [], domain.start
     domain.start = lambda episodes, new: (seeds.extend(new.tolist()), start(episodes, new))
-    tape = roll_out(plan.job({}, 1, Clock()), policy, domain).transitions
+    recorder = roll_out(plan.job({}, 1, Clock()), policy, domain).transitions
     assert len(set(seeds)) == len(seeds) > 15
 
     big = 1  # its observation starts with the env's own time
-    assert (tape["observations"][:, big, 0] + 1 == tape["next_observations"][:, big, 0]).all()
-    assert (tape["next_times"] == tape["next_observations"][:, big, 0]).all()
-    times = tape["next_times"]
-    assert (tape["acted"][:, 2] == (times <= 3)).all()
-    assert (tape["terminated"][:, 2] == (times == 3)).all()
-    assert (tape["acted"][:, 3] == (times > 2)).all()
+    assert (
+        recorder["observations"][:, big, 0] + 1 == recorder["next_observations"][:, big, 0]
+    ).all()
+    assert (recorder["next_times"] == recorder["next_observations"][:, big, 0]).all()
+    times = recorder["next_times"]
+    assert (recorder["acted"][:, 2] == (times <= 3)).all()
+    assert (recorder["terminated"][:, 2] == (times == 3)).all()
+    assert (recorder["acted"][:, 3] == (times > 2)).all()
 
 
 def test_a_nested_observation_is_flattened_as_on_paper():

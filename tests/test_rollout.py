@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from support import SMALL, configure
 
 import mahrl
-from mahrl.context import Clock, Context
+from mahrl.core.context import Clock, Context
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.seeds import episode_seeds
 from mahrl.jobs import Job, Result
 from mahrl.plans import Episodes
 from mahrl.rollout.channel import Channel, nameless_file
 from mahrl.rollout.lockstep import roll_out
-from mahrl.scene import Scene
-from mahrl.seeds import episode_seeds
 
 
 def first_job(*overrides):
@@ -57,19 +57,21 @@ def test_an_episode_plays_the_same_in_any_batch():
 def test_recorded_transitions_replay_in_the_pettingzoo_env():
     job, policy, domain = first_job("domain.steps=40")
     result = roll_out(job, policy, domain)
-    tape, recorded = result.transitions, np.flatnonzero(job.recorded)
-    assert set(tape["episode"]) == set(recorded)
+    recorder, recorded = result.transitions, np.flatnonzero(job.recorded)
+    assert set(recorder["episode"]) == set(recorded)
     env = mahrl.make("rover", **SMALL["domain"] | {"steps": 40})
     for episode in recorded:
         seen, _ = env.reset(seed=int(job.seeds.flat[episode]))
         paid = []
-        for row in np.flatnonzero(tape["episode"] == episode):
-            np.testing.assert_array_equal(tape["observations"][row], list(seen.values()))
-            seen, *rest, infos = env.step(dict(zip(env.agents, tape["actions"][row], strict=True)))
-            np.testing.assert_array_equal(tape["next_observations"][row], list(seen.values()))
+        for row in np.flatnonzero(recorder["episode"] == episode):
+            np.testing.assert_array_equal(recorder["observations"][row], list(seen.values()))
+            seen, *rest, infos = env.step(
+                dict(zip(env.agents, recorder["actions"][row], strict=True))
+            )
+            np.testing.assert_array_equal(recorder["next_observations"][row], list(seen.values()))
             for name, values in zip(("rewards", "terminated", "truncated"), rest, strict=True):
-                assert tape[name][row].tolist() == list(values.values())
-            assert tape["skill_rewards"][row, 1].tolist() == [
+                assert recorder[name][row].tolist() == list(values.values())
+            assert recorder["skill_rewards"][row, 1].tolist() == [
                 *infos["uav_1"]["skill_rewards"].values()
             ]
             paid.append(rest[0]["uav_0"])
@@ -77,7 +79,7 @@ def test_recorded_transitions_replay_in_the_pettingzoo_env():
         assert (result.lengths[episode], result.returns[episode]) == (len(paid), sum(paid))
         discounted = sum(reward * job.gamma**time for time, reward in enumerate(paid))
         assert result.discounted[episode] == pytest.approx(discounted)
-    assert abs(tape["actions"]).max() <= 1
+    assert abs(recorder["actions"]).max() <= 1
 
 
 def test_a_selector_picks_its_best_available_skill_or_stays_put():
@@ -91,11 +93,11 @@ def test_a_selector_picks_its_best_available_skill_or_stays_put():
     parameters = {"members": members.reshape(1, 2, -1), "skills": skills.reshape(1, 6, -1)}
     policy.start(Job.greedy(parameters, np.arange(4, dtype=np.uint64)))
 
-    scene, seen = Scene(config.spec), np.full((4, 2, 3, 4), -1, np.float32)
-    scene.allocate(4)
+    observed, seen = ObservationBatch(config.spec), np.full((4, 2, 3, 4), -1, np.float32)
+    observed.allocate(4)
     seen[0], seen[1, :, (0, 2), 3], seen[2, :, 0, 1] = 0.5, 0.5, 0
-    scene.observations[:] = seen.reshape(4, 2, 12)
-    actions = policy.act(scene, np.arange(4))
+    observed.observations[:] = seen.reshape(4, 2, 12)
+    actions = policy.act(observed, np.arange(4))
     np.testing.assert_allclose(actions[:, 1, 0], [0.1, 0.4, 0.5, 0], atol=1e-6)
 
 

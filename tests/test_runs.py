@@ -11,8 +11,8 @@ import torch
 from support import SMALL, board_steps, command, outcome, train_small, write_small
 
 import mahrl
-from mahrl import files
-from mahrl.seeds import episode_seeds
+from mahrl.core.seeds import episode_seeds
+from mahrl.system import files
 
 
 def test_the_headline_config_learns_its_task():

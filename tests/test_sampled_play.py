@@ -9,15 +9,15 @@ import pytest
 from support import configure
 from test_methods import BOXES, MIXED
 
-from mahrl.context import Clock, Context
+from mahrl.core.context import Clock, Context
+from mahrl.core.observations import ObservationBatch
 from mahrl.errors import RunError
+from mahrl.evaluation.export import exported
 from mahrl.jobs import Job
-from mahrl.policies.cast import Cast, Troupe
+from mahrl.policies.cross_play import CrossPlayPolicy, TrainedTeam
 from mahrl.runs.team import Team
-from mahrl.scene import Scene
-from mahrl.trials.export import exported
 
-SCOUTS = np.array([True, False, True, False])
+FIRST_KIND = np.array([True, False, True, False])
 STOCHASTIC = [
     ("ppo", {}, MIXED),
     ("mappo", {}, MIXED),
@@ -47,17 +47,17 @@ def drawn_team(config, seed):
     return {name: rng.normal(0, 0.2, array.shape).astype("f") for name, array in team.items()}
 
 
-def scene_of(spec, episodes, alike=False):
-    scene = Scene(spec)
-    scene.allocate(episodes)
-    shape = scene.observations.shape
-    scene.observations[:] = np.random.default_rng(0).normal(size=shape[alike:])
-    return scene
+def observations_of(spec, episodes, alike=False):
+    observed = ObservationBatch(spec)
+    observed.allocate(episodes)
+    shape = observed.observations.shape
+    observed.observations[:] = np.random.default_rng(0).normal(size=shape[alike:])
+    return observed
 
 
 def actions(policy, team, episodes=50, alike=False):
     policy.start(Job.greedy(team, np.arange(episodes, dtype=np.uint64)))
-    return policy.act(scene_of(policy.spec, episodes, alike), np.arange(episodes)).copy()
+    return policy.act(observations_of(policy.spec, episodes, alike), np.arange(episodes)).copy()
 
 
 def marking(agents):
@@ -75,10 +75,10 @@ def test_each_agent_of_a_mixed_team_acts_as_in_its_own(method, keys, domain):
     second |= marking([1] * 4) if policy.is_stochastic else {}
     one, other = actions(policy, first), actions(policy, second)
     differs = (one != other).any(axis=(0, 2))
-    assert differs[SCOUTS].any()
-    assert differs[~SCOUTS].any()
-    mixed = actions(policy, policy.mixed(first, second, SCOUTS))
-    np.testing.assert_array_equal(mixed, np.where(SCOUTS[:, None], other, one))
+    assert differs[FIRST_KIND].any()
+    assert differs[~FIRST_KIND].any()
+    mixed = actions(policy, policy.mixed(first, second, FIRST_KIND))
+    np.testing.assert_array_equal(mixed, np.where(FIRST_KIND[:, None], other, one))
 
 
 def test_agents_that_share_a_network_cannot_be_mixed():
@@ -97,20 +97,20 @@ def test_marked_agents_draw_their_actions_in_play_in_a_cast_and_in_onnx(method, 
     drawn = act(policy, team)
     assert np.ptp(drawn, axis=0).any(axis=1).tolist() == marked.tolist()
     np.testing.assert_array_equal(drawn[:, ~marked], act(policy, greedy)[:, ~marked])
-    troupe = Troupe(config.method.policy, spec, team, np.ones(4, bool))
-    np.testing.assert_array_equal(act(Cast([troupe], (), spec), {}), drawn)
+    trained_team = TrainedTeam(config.method.policy, spec, team, np.ones(4, bool))
+    np.testing.assert_array_equal(act(CrossPlayPolicy([trained_team], (), spec), {}), drawn)
 
     job = Job.greedy(greedy, np.arange(episodes, dtype=np.uint64))
     policy.start(replace(job, noise=job.noise + 1))
-    scene = scene_of(spec, episodes, alike=True)
-    explored = policy.act(scene, np.arange(episodes))
+    observed = observations_of(spec, episodes, alike=True)
+    explored = policy.act(observed, np.arange(episodes))
     np.testing.assert_array_equal(drawn[:, marked], explored[:, marked])
 
     onnxruntime.set_seed(0)
     model = exported(Team(config.method, spec, team, 0)).SerializeToString()
     session = onnxruntime.InferenceSession(model)
-    known = {"observations": scene.observations, "action_mask": scene.action_mask}
-    known |= {"step": scene.times, "memory": 0 * policy.memory}
+    known = {"observations": observed.observations, "action_mask": observed.action_mask}
+    known |= {"step": observed.times, "memory": 0 * policy.memory}
     (given,) = session.run(
         ["actions"], {each.name: known[each.name] for each in session.get_inputs()}
     )

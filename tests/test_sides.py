@@ -7,11 +7,11 @@ import pytest
 from support import command, configure, train_on
 
 import mahrl
-from mahrl.budget import Counters, FrameBudget
 from mahrl.domains.sides import ConflictWatch
 from mahrl.jobs import Result
 from mahrl.rollout.survey import survey
-from mahrl.validation import Validation
+from mahrl.training.budget import Counters, FrameBudget
+from mahrl.training.validation import Validation
 
 CONTEST = {
     "domain": {"id": "outsiders:Contest"},

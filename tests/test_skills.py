@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from mahrl.context import Context
+from mahrl.core.context import Context
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Skill, Spec
 from mahrl.jobs import Result
-from mahrl.learners.skill_settings import SkillSettings
-from mahrl.learners.skills import SkillLearners
+from mahrl.learners.skills.settings import SkillSettings
+from mahrl.learners.skills.training import SkillLearners
 from mahrl.networks.routed import cross
 from mahrl.policies.options import Options
-from mahrl.spaces import Space
-from mahrl.spec import Skill, Spec
 
 SPACES = (Space("Box", (2,)),) * 2, (Space("Box", (1,), low=(-1,), high=(1,)),) * 2
 SPEC = Spec(("a_0", "b_0"), ("a", "b"), *SPACES, 5, (), (Skill("x", 0), Skill("y", 1)), 1)

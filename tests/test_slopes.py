@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from mahrl.context import Context
-from mahrl.learners import losses
-from mahrl.learners import off_policy_settings as settings
-from mahrl.learners.deterministic import D4PG, TD3
-from mahrl.learners.learner import Batch, Task
-from mahrl.learners.sac import SAC
+from mahrl.core.context import Context
+from mahrl.learners.common import losses
+from mahrl.learners.off_policy import settings as settings
+from mahrl.learners.off_policy.ddpg import D4PG, TD3
+from mahrl.learners.off_policy.learner import Batch, Task
+from mahrl.learners.off_policy.sac import SAC
 from mahrl.networks.autograd import forward_in_torch, pullback
 from mahrl.networks.dense import Dense
 
@@ -49,7 +49,7 @@ def test_an_actors_gradient_is_that_of_its_loss(kind, choices, goals):
         "sac": (settings.SACSettings(temperature=0.7), SAC),
     }[kind]
     learner, found = new(keys, task, Context(np.random.default_rng(0))), []
-    learner.descents["actors"].step = lambda gradient, rate: found.append(gradient)
+    learner.optimizers["actors"].step = lambda gradient, rate: found.append(gradient)
     seen, mask = torch.randn(LEARNERS, ROWS, INPUTS), torch.rand(LEARNERS, ROWS, options) < 0.7
     mask[..., :1], ones = True, torch.ones(LEARNERS, ROWS, 1)
     taken, normal = (

@@ -11,10 +11,10 @@ import pytest
 from support import ROOT, command, outcome, start_command, train_small, wait_for, write_small
 
 import mahrl
-from mahrl import machine
 from mahrl.config.sources import shipped
 from mahrl.studies.ablation import survey
 from mahrl.studies.design import read_design
+from mahrl.system import machine
 
 STUDY = {
     "base": "small.yaml",

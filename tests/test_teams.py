@@ -6,7 +6,7 @@ from support import configure
 from test_methods import train
 
 import mahrl
-from mahrl.context import Clock, Context
+from mahrl.core.context import Clock, Context
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
 

@@ -12,8 +12,8 @@ from support import ROOT, command, train_small
 from test_methods import BOXES, MIXED, NORMALISED, train
 
 import mahrl
-from mahrl.scene import Scene
-from mahrl.seeds import episode_seeds
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.seeds import episode_seeds
 
 
 def traced(run, *overrides, **changes):
@@ -117,18 +117,18 @@ def assert_onnx_acts_alike(run, env):
     agents, spec = json.loads(session.get_modelmeta().custom_metadata_map["agents"]), team.spec
     shapes = {each.name: (1, *each.shape[1:]) for each in session.get_inputs()}
     for seed in range(4):
-        (observations, infos), scene = env.reset(seed=seed), Scene(spec)
-        team.reset(), scene.allocate(1)
+        (observations, infos), observed = env.reset(seed=seed), ObservationBatch(spec)
+        team.reset(), observed.allocate(1)
         memory, previous = np.zeros(shapes.get("memory", 0), "f"), np.full((1, len(agents)), -1)
         while env.agents:
             present = np.isin(agents, env.agents)
             for agent in env.agents:
-                scene.show(0, agents.index(agent), observations[agent], infos[agent])
+                observed.show(0, agents.index(agent), observations[agent], infos[agent])
             known = {
-                "observations": np.float32(scene.observations),
-                "action_mask": scene.action_mask,
+                "observations": np.float32(observed.observations),
+                "action_mask": observed.action_mask,
             }
-            known |= {"skill_mask": scene.skill_mask >= 0, "step": scene.times}
+            known |= {"skill_mask": observed.skill_mask >= 0, "step": observed.times}
             known |= {"memory": memory, "previous_options": previous}
             names = [each.name for each in session.get_outputs()]
             given = dict(zip(names, session.run(None, {k: known[k] for k in shapes}), strict=True))
@@ -143,7 +143,7 @@ def assert_onnx_acts_alike(run, env):
                 memory = np.where(present[:, None], given["next_memory"], memory)
             previous = np.where(present, given.get("options", -1), -1)
             observations, _, _, _, infos = env.step(actions)
-            scene.times += 1
+            observed.times += 1
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from support import train_on
 
 import mahrl
-from mahrl.learners.reward_scaling import CentredScaler
+from mahrl.learners.common.reward_scaling import CentredScaler
 from mahrl.policies.scaling import Moments
 
 SMOOTH = "domain.smooth=true"

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, field_validator
 
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.schema import Count, Share, key
-from mahrl.spaces import Space
-from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from ale_py import ALEInterface

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from ale_py import Action, ALEInterface, ALEState
 
-from mahrl import noise
-from mahrl.arrays import Array, Flags, Floats, Ints, Seeds
-from mahrl.compiled import kernel
+from mahrl.core import noise
+from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.domains.atari.settings import MOST_FRAMES, SIDE, AtariSettings, actions_of, open_console
 from mahrl.domains.base import Domain
+from mahrl.system.compiled import kernel
 
 NOOPS, STICKING = range(2)  # purposes of random numbers
 

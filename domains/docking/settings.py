@@ -3,12 +3,12 @@
 import math
 from typing import Literal
 
-from mahrl.arrays import Floats
+from mahrl.core.arrays import Floats
+from mahrl.core.sketch import Site
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.schema import Count, key
-from mahrl.sketch import Site
-from mahrl.spaces import Space
-from mahrl.spec import Spec
 
 TOP_SPEEDS = (0.1, 0.1, math.radians(10))  # m/s along x and y; rad/s
 TABLE, OBSTACLE, OBSTACLE_RADIUS, TARGET_RADIUS = (3.7, 2.4), (1.2, 1.2), 0.2, 0.3

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import noise
-from mahrl.arrays import Doubles, Flags, Floats, Ints, Seeds
-from mahrl.compiled import kernel, subkernel
+from mahrl.core import noise
+from mahrl.core.arrays import Doubles, Flags, Floats, Ints, Seeds
 from mahrl.domains.base import Domain, as_snapshots, from_snapshots
 from mahrl.domains.docking.settings import (
     OBSTACLE,
@@ -19,6 +18,7 @@ from mahrl.domains.docking.settings import (
 )
 from mahrl.errors import InputError
 from mahrl.jobs import Table
+from mahrl.system.compiled import kernel, subkernel
 
 DT, SPIN = 0.2, 0.0698
 STARTS = ((3, 1, 0), (1.85, 1.2, 0))  # the chaser's, then the target's

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import plugins
-from mahrl.arrays import Array, Flags, Floats, Ints, Seeds
+from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain
 from mahrl.domains.external.interface import MisfitError, from_reset, from_step
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError, suggest, with_traceback
 from mahrl.jobs import Table
-from mahrl.spec import Spec
-from mahrl.trail import TRAIL
+from mahrl.system import plugins
+from mahrl.system.crash_context import CRASH_CONTEXT
 
 ENDLESS_STEPS = 100_000  # an episode this long, in an env that states no limit, is an error
 
@@ -49,17 +49,17 @@ class Adapter(Domain):
         )
         self._acting: list[list[Any]] = [[] for _ in recorded]
         self._seen: list[Any] = [None] * len(recorded)  # only for the skill function
-        self._figures: list[dict[str, dict[int, float]]] = [{} for _ in recorded]
+        self._metrics: list[dict[str, dict[int, float]]] = [{} for _ in recorded]
         self._returns = np.zeros(self.rewards.shape)
         self._states = np.zeros((len(recorded), self.spec.state_size), np.float32)
 
     def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
         super().start(episodes, seeds, options)
         self.took_part[episodes], self._returns[episodes], self.observations[episodes] = False, 0, 0
-        TRAIL.label(self._name(self.spec.agents))
+        CRASH_CONTEXT.label(self._name(self.spec.agents))
         for episode, seed in zip(episodes.tolist(), seeds.tolist(), strict=True):
-            env, self._figures[episode] = self._envs[episode], {}
-            TRAIL.mark(0)
+            env, self._metrics[episode] = self._envs[episode], {}
+            CRASH_CONTEXT.mark(0)
             try:
                 observations, infos = from_reset(env, seed, options)
                 acting = list(env.agents)
@@ -95,7 +95,7 @@ class Adapter(Domain):
         for agent in acting:
             row = rows[slots[agent]]
             given[agent] = self.spec.action_spaces[slots[agent]].action(row, row[split:])
-        TRAIL.mark(time)
+        CRASH_CONTEXT.mark(time)
         try:
             observations, rewards, terminated, truncated, infos = from_step(env, given)
             remaining = list(env.agents)
@@ -176,13 +176,13 @@ class Adapter(Domain):
         return self._slots[agent]
 
     def _read_info(self, episode: int, slot: int, info: Mapping[str, Any]) -> None:
-        figures = self._figures[episode]
+        own = self._metrics[episode]
         if "is_success" in info:
-            figures.setdefault("success", {})[slot] = _number(info["is_success"] or 0, "is_success")
+            own.setdefault("success", {})[slot] = _number(info["is_success"] or 0, "is_success")
         for name, value in info.get("metrics", _NO_INFO).items():
             if name in ("return", "length", "episodes", "success"):
-                raise MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own figures")
-            figures.setdefault(str(name), {})[slot] = _number(value, f"metrics[{name!r}]")
+                raise MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own metrics")
+            own.setdefault(str(name), {})[slot] = _number(value, f"metrics[{name!r}]")
         for name, value in info.get("skill_rewards", _NO_INFO).items():
             if not self._skills:
                 self.unlisted_skills[name] = None
@@ -196,7 +196,7 @@ class Adapter(Domain):
                 self.skill_rewards[episode, slot, self._skills[name]] = reward
 
     def _check_finite(self) -> None:
-        TRAIL.clear()
+        CRASH_CONTEXT.clear()
         if self.observations.dtype.kind == "f" and not np.isfinite(self.observations).all():
             episode, slot, value = np.argwhere(~np.isfinite(self.observations))[0]
             found = f"value {value} of the observation is {self.observations[episode, slot, value]}"
@@ -214,12 +214,14 @@ class Adapter(Domain):
     def metrics(self) -> Table:
         """Each metric's last value, as a mean over agents; with several, each one's return."""
         table: Table = {}
-        for episode, figures in enumerate(self._figures):
-            for name, values in figures.items():
-                column = table.setdefault(name, np.full(len(self._figures), np.nan))
+        for episode, own in enumerate(self._metrics):
+            for name, values in own.items():
+                column = table.setdefault(name, np.full(len(self._metrics), np.nan))
                 mean = sum(values.values()) / len(values)
                 column[episode] = mean > 0 if name == "success" else mean
-        if len(self._slots) > 1 and not self.spec.sides:  # with sides, the ledger gives these
+        if (
+            len(self._slots) > 1 and not self.spec.sides
+        ):  # with sides, `EpisodeStatistics` gives these
             returns = np.where(self.took_part, self._returns, np.nan)
             table |= {f"return/{agent}": returns[:, i] for i, agent in enumerate(self.spec.agents)}
         return table

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahrl.findings import Isolated
+from mahrl.core.findings import Isolated
 
 _helperlib: Any = importlib.import_module("numba._helperlib")  # numba has no public way
 

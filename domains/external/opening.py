@@ -13,12 +13,13 @@ import pettingzoo
 from pettingzoo.utils import BaseParallelWrapper
 from pettingzoo.utils.conversions import aec_to_parallel
 
-from mahrl import plugins, registry
+from mahrl import registry
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.interface import from_reset, from_step, step_limit
 from mahrl.domains.external.switches import with_switches
 from mahrl.domains.parallel_env import DomainEnv
 from mahrl.errors import SettingError, suggest
+from mahrl.system import plugins
 
 AGENT = "agent_0"
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Skill, Spec
 from mahrl.domains.external.adapter import Adapter
 from mahrl.domains.external.interface import step_limit
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, RunError, SettingError, with_traceback
-from mahrl.spaces import Space
-from mahrl.spec import Skill, Spec
 
 
 def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Spec:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict
 
+from mahrl.core.findings import Findings, Isolated
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.domains.sides import Sides, side_of_each
-from mahrl.findings import Findings, Isolated
 from mahrl.schema import Count, key
-from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv

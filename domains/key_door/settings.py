@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.schema import Count, Share, key
-from mahrl.spaces import Space
-from mahrl.spec import Spec
 
 CELLS = "#.SKDTE"
 WALL, FLOOR, START, KEY, DOOR, TREASURE, EXIT = list(CELLS)

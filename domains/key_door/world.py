@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import noise
-from mahrl.arrays import Array, Flags, Floats, Ints, Seeds
+from mahrl.core import noise
+from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.domains.base import Domain, as_snapshots, from_snapshots
 from mahrl.domains.key_door.settings import (
     DOOR,

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import noise
-from mahrl.arrays import Array, Doubles, Floats, Ints, Seeds
-from mahrl.compiled import kernel, subkernel
+from mahrl.core import noise
+from mahrl.core.arrays import Array, Doubles, Floats, Ints, Seeds
 from mahrl.domains.grid import Grid
 from mahrl.domains.life.settings import LifeSettings
 from mahrl.errors import InputError
 from mahrl.jobs import Table
+from mahrl.system.compiled import kernel, subkernel
 
 FULL_RETURN = 100  # of an episode in which every step earns the most
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import noise
-from mahrl.arrays import Array, Doubles, Floats, Ints, Seeds
-from mahrl.compiled import kernel, subkernel
+from mahrl.core import noise
+from mahrl.core.arrays import Array, Doubles, Floats, Ints, Seeds
 from mahrl.domains.grid import CELL_PIXELS, Grid
 from mahrl.domains.power_puzzle.settings import PLANT_SIDE, ZONE_SIDE, PowerPuzzleSettings
 from mahrl.jobs import Table
+from mahrl.system.compiled import kernel, subkernel
 
 WIRE, ZONE, PLANT, POWERED = range(4)  # planes
 TRIES = 8  # at placing each building, on average, before a map is drawn afresh

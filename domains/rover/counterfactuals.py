@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Flags, Ints
-from mahrl.compiled import kernel, subkernel
+from mahrl.core.arrays import Array, Doubles, Flags, Ints
+from mahrl.system.compiled import kernel, subkernel
 
 NEVER = 2**62
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mahrl.arrays import Array, Doubles, Flags, Floats, Ints
-from mahrl.compiled import kernel, subkernel
+from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints
+from mahrl.system.compiled import kernel, subkernel
 
 Counts = NDArray[np.int32]
 Record = Any  # one row of a structured array

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mahrl.arrays import Array, Flags, Floats
+from mahrl.core.arrays import Array, Flags, Floats
+from mahrl.core.spec import Spec
 from mahrl.domains.rover.settings import RoverSettings
-from mahrl.spec import Spec
 
 
 def script(

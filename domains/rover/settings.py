@@ -6,7 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from mahrl.arrays import Floats
+from mahrl.core.arrays import Floats
+from mahrl.core.sketch import Site
+from mahrl.core.spaces import Space
+from mahrl.core.spec import Skill, Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.schema import (
@@ -21,9 +24,6 @@ from mahrl.schema import (
     key,
     section,
 )
-from mahrl.sketch import Site
-from mahrl.spaces import Space
-from mahrl.spec import Skill, Spec
 
 MOST_THINGS = 10_000  # agents, and POIs
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import noise
-from mahrl.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
+from mahrl.config.problems import checked
+from mahrl.core import noise
+from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
 from mahrl.domains.base import Domain, as_snapshots, from_snapshots
 from mahrl.domains.rover import kernels
 from mahrl.domains.rover.kernels import COMPLETE, HEADING_X, STREAK, WAITING, X, Y
@@ -15,7 +16,6 @@ from mahrl.domains.rover.script import script
 from mahrl.domains.rover.settings import Layout, RoverSettings
 from mahrl.errors import InputError
 from mahrl.jobs import Table
-from mahrl.problems import checked
 
 START_AREA = (0.35, 0.65)  # of each side
 LAYOUT, ACTION_NOISE, SENSOR_NOISE = range(3)  # purposes of random numbers

@@ -6,7 +6,7 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from mahrl import registry
-from mahrl.schedule import Schedule
+from mahrl.core.schedule import Schedule
 from mahrl.schema import Settings, is_part
 
 

@@ -1,11 +1,11 @@
 """The configs that are well formed but cannot run."""
 
 from mahrl.config.schema import Config
+from mahrl.core.schedule import Schedule
+from mahrl.core.spec import USUAL_STEPS
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
-from mahrl.machine import memory_limit
-from mahrl.schedule import Schedule
-from mahrl.spec import USUAL_STEPS
+from mahrl.system.machine import memory_limit
 
 WORKER_BYTES = 150 * 2**20
 

@@ -12,8 +12,8 @@ from mahrl.config.inheritance import inherited
 from mahrl.config.keys import Free, Named, Shape, dotted_keys, shape_of
 from mahrl.config.schema import Config
 from mahrl.config.sources import OVERRIDE, Layer
+from mahrl.core.schedule import Schedule
 from mahrl.errors import InputError, SettingError, nearest, suggest
-from mahrl.schedule import Schedule
 from mahrl.schema import REPLACED, Part, Settings, is_part
 
 log = logging.getLogger(__name__)

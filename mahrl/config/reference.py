@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 from mahrl import registry
 from mahrl.config.keys import dotted_keys, shape_of
 from mahrl.config.schema import Config
+from mahrl.core.schedule import Schedule
 from mahrl.domains.external.settings import ExternalSettings
-from mahrl.schedule import Schedule
 from mahrl.schema import Settings, is_part
 
 _HEAD = """# Config reference

@@ -9,13 +9,13 @@ from pydantic import ValidationError
 from mahrl import registry
 from mahrl.config import limits
 from mahrl.config.merge import Merged
+from mahrl.config.problems import first_problem
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer
-from mahrl.deadline import deadline
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, SettingError
-from mahrl.problems import first_problem
 from mahrl.schema import plain
+from mahrl.system.deadline import deadline
 
 
 def resolve(layers: Sequence[Layer], *, training: bool = True, inherits: bool = True) -> Config:

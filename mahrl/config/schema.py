@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import SerializeAsAny
 
+from mahrl.core.findings import Findings
+from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
-from mahrl.findings import Findings
 from mahrl.jobs import World
 from mahrl.methods.base import Method
 from mahrl.plans import Plan
 from mahrl.schema import Count, Number, Positive, Settings, Whole, expecting, key, section
-from mahrl.spec import Spec
 
 MAY_CHANGE_ON_RESUME = (
     *("budget", "horizon", "workers", "executor", "ray_address", "device"),

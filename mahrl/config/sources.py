@@ -8,9 +8,9 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from mahrl import plugins
 from mahrl.config import yaml_text
 from mahrl.errors import InputError, suggest
+from mahrl.system import plugins
 
 MOST_EXTENDS = 32
 OVERRIDE = "override"  # the source of `key=value` layers

@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Array, Floats, Ints, Seeds
+from mahrl.core.arrays import Array, Floats, Ints, Seeds
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.demos.recorder import Recorder
 from mahrl.demos.store import Demonstration
 from mahrl.domains.base import Domain
 from mahrl.errors import InputError, suggest, with_traceback
 from mahrl.jobs import Segment, Table, join_tables
-from mahrl.pictures import thumbnails
-from mahrl.pictures.strokes import Strokes
-from mahrl.pictures.window import Window
 from mahrl.policies import acting
 from mahrl.policies.base import Policy
+from mahrl.rendering import thumbnails
+from mahrl.rendering.strokes import Strokes
+from mahrl.rendering.window import Window
 from mahrl.rollout.lockstep import roll_out
-from mahrl.scene import Scene
-from mahrl.spec import Spec
 
 SAVE_SECONDS = 2.0  # the least time between saves of an episode in progress
 SAVING_SHARE = 0.05  # the most of the time that those may take
@@ -72,23 +72,23 @@ class Keyboard(Policy):
             return "  ".join(map("/".join, AXES[: self._space.continuous]))
         return "  ".join(sorted({key for keys in self._bindings for key in keys}))
 
-    def wanted(self, scene: Scene) -> list[float] | None:
+    def wanted(self, observed: ObservationBatch) -> list[float] | None:
         """The action for the keys held; None if they stand for no option that is allowed."""
         if self._space.continuous:
             return [
                 (more in self.held) - (less in self.held)
                 for less, more in AXES[: self._space.continuous]
             ]
-        allowed, first = scene.action_mask[0, self._agent], self._space.starts[0]
+        allowed, first = observed.action_mask[0, self._agent], self._space.starts[0]
         matches = [k for k, to in self._bindings.items() if k <= self.held and allowed[to - first]]
         return [self._bindings[max(matches, key=len)] - first] if matches else None
 
-    def act(self, scene: Scene, live: Ints) -> Floats:
-        acting.choose(self, scene, scene.action_mask)
+    def act(self, observed: ObservationBatch, live: Ints) -> Floats:
+        acting.choose(self, observed, observed.action_mask)
         if self.spec.has_script:
-            self.actions[:] = scene.script()
+            self.actions[:] = observed.script()
         wanted, first = (
-            self.wanted(scene) or [],
+            self.wanted(observed) or [],
             0 if self._space.continuous else self.spec.continuous,
         )
         self.actions[0, self._agent, first : first + len(wanted)] = wanted

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from mahrl.arrays import Seeds
+from mahrl.core.arrays import Seeds
 from mahrl.demos.store import Demonstration
 from mahrl.domains.base import DomainSettings
 from mahrl.jobs import Job, Table, rows_of

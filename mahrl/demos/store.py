@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from mahrl import files
+from mahrl.core.spec import Spec
 from mahrl.errors import InputError
-from mahrl.files import Location
 from mahrl.jobs import Table, join_tables
 from mahrl.replay.planes import unpacked_rows
-from mahrl.spec import Spec
+from mahrl.system import files
+from mahrl.system.files import Location
 
 KIND = "demonstration"
 

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 
-from mahrl.context import Context
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.networks.map_settings import MapArchitecture
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import Plan
 from mahrl.policies.base import Policy
 from mahrl.schema import Part
-from mahrl.spec import Spec
 
 _NEEDS = {
     "a gradient learner for each agent's own rewards": "curiosity distance_reward demonstrations",
@@ -70,7 +70,7 @@ class Method(Part, ABC):
         """Raise SettingError if the training world lacks what its `Spec` cannot show."""
 
     def consult(self, spec: Spec, archive: Archive) -> None:
-        """Read the files that its optimizers will `borrow`, so that a study can check them."""
+        """Read the files that its optimizers will load, so that a study can check them."""
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:

@@ -1,14 +1,14 @@
 """Teams that do not learn: the floor and a yardstick for those that do."""
 
-from mahrl.context import Context
-from mahrl.learners.footprints import model_bytes
-from mahrl.learners.model_settings import Modelling
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
+from mahrl.learners.common.memory import model_bytes
+from mahrl.learners.models.settings import Modelling
 from mahrl.methods.base import Method
 from mahrl.optimizer import Optimizer
 from mahrl.plans import Episodes, Plan
 from mahrl.policies.base import Policy
 from mahrl.schema import Count, key
-from mahrl.spec import Spec
 
 
 class Baseline(Modelling, Method):
@@ -23,7 +23,7 @@ class Baseline(Modelling, Method):
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         if not self.forward_model:
             return {}
-        from mahrl.learners.forward_model import ForwardModel
+        from mahrl.learners.models.forward_model import ForwardModel
 
         return {"forward_model": ForwardModel(self.forward_model, spec, self.groups(spec), context)}
 

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mahrl.arrays import Floats
-from mahrl.context import Context
+from mahrl.core.arrays import Floats
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
 from mahrl.jobs import Table
 from mahrl.methods.base import Method
 from mahrl.networks.map_settings import refuse_drop_path
@@ -15,7 +16,6 @@ from mahrl.policies.base import Policy
 from mahrl.policies.inputs import InputSettings
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.populations.settings import CoevolutionSettings
-from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from mahrl.populations.coevolution import Migration

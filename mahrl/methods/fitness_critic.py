@@ -1,10 +1,10 @@
 """Credit from fitness critics (Rockefeller et al. 2020)."""
 
-from mahrl.context import Context
-from mahrl.learners.model_settings import FitnessCriticSettings
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
+from mahrl.learners.models.settings import FitnessCriticSettings
 from mahrl.optimizer import Optimizer
 from mahrl.populations.credit import Assign, TeamReturn
-from mahrl.spec import Spec
 
 
 class FitnessCritic(FitnessCriticSettings, TeamReturn):
@@ -13,7 +13,7 @@ class FitnessCritic(FitnessCriticSettings, TeamReturn):
     READS_TRANSITIONS = True
 
     def start(self, spec: Spec, context: Context) -> tuple[Assign, dict[str, Optimizer]]:
-        from mahrl.learners.fitness_critics import FitnessCritics
+        from mahrl.learners.models.fitness_critics import FitnessCritics
 
         critics = FitnessCritics(self, spec, context)
         return critics.assign, {"fitness_critics": critics}

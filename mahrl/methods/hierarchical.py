@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import SerializeAsAny, model_validator
 
-from mahrl.arrays import Floats
-from mahrl.context import Context
+from mahrl.core.arrays import Floats
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.jobs import Table
-from mahrl.learners.footprints import learner_bytes
-from mahrl.learners.off_policy_settings import refuse_memory
-from mahrl.learners.skill_settings import SkillSettings
+from mahrl.learners.common.memory import learner_bytes
+from mahrl.learners.off_policy.settings import refuse_memory
+from mahrl.learners.skills.settings import SkillSettings
 from mahrl.methods.base import Method, unless_bounded_box
 from mahrl.methods.selectors import Both, Learned, Networked, Selector
 from mahrl.networks.base import Network
@@ -23,7 +24,6 @@ from mahrl.policies.inputs import standardised
 from mahrl.policies.scaling import Standardiser
 from mahrl.populations.settings import CoevolutionSettings, PopulationPer
 from mahrl.schema import Count, Share, Widths, changed, key, part, section
-from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from mahrl.policies.hierarchy import HierarchicalPolicy
@@ -143,8 +143,8 @@ class Hierarchical(CoevolutionSettings, Method):
         )
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
-        from mahrl.learners.guides import SelectorLearners
-        from mahrl.learners.skills import SkillLearners
+        from mahrl.learners.off_policy.beside_evolution import SelectorLearners
+        from mahrl.learners.skills.training import SkillLearners
         from mahrl.populations.coevolution import Coevolution, Migration
 
         selector, policy, migration = self.selector, self.policy(spec), None
@@ -165,9 +165,11 @@ class Hierarchical(CoevolutionSettings, Method):
                 migration = Migration(dqn, dqn.members, selector.sync_period)
         if selector.EVOLVES:
             network = self._network(spec)
-            promise = policy.options.spent if self._favours_spent(spec) else None
+            tie_breaker = policy.options.spent if self._favours_spent(spec) else None
             # The first generation plays with skills that have not learned yet.
-            evolution = Coevolution(self, spec, network, behaviour, context, migration, promise, 1)
+            evolution = Coevolution(
+                self, spec, network, behaviour, context, migration, tie_breaker, 1
+            )
             parts |= {"selectors": evolution} | evolution.helpers
         parts["skills"] = SkillLearners(self.skills, spec, policy.options, scaler, context)
         return parts | ({"scaler": scaler} if scaler else {})

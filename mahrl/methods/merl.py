@@ -4,17 +4,17 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mahrl.context import Context
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
-from mahrl.learners.off_policy_settings import ReplaySettings, TD3Settings, refuse_memory
-from mahrl.learners.reward_settings import RewardSettings
+from mahrl.learners.common.reward_settings import RewardSettings
+from mahrl.learners.off_policy.settings import ReplaySettings, TD3Settings, refuse_memory
 from mahrl.methods.base import unless_bounded
 from mahrl.methods.ccea import CCEA
 from mahrl.plans import Episodes
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.populations.settings import PopulationPer
 from mahrl.schema import Amount, Count, Share, changed, key, section
-from mahrl.spec import Spec
 
 if TYPE_CHECKING:
     from mahrl.populations.coevolution import Migration
@@ -49,16 +49,16 @@ class MERL(CCEA):
     def migration(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "Migration":
-        from mahrl.learners.deterministic import TD3
-        from mahrl.learners.guides import Guide, feeding
-        from mahrl.learners.learner import Task
+        from mahrl.learners.off_policy.beside_evolution import RLActor, feeding
+        from mahrl.learners.off_policy.ddpg import TD3
+        from mahrl.learners.off_policy.learner import Task
         from mahrl.populations.coevolution import Migration
 
         settings = feeding(self, self.learner, time_feature=self.time_feature)
         sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
         task = Task(partial(self.observer, spec), *sizes).padded_for(spec, self.groups(spec))
         td3 = TD3(self.learner, task, context)
-        learners = Guide(settings, spec, td3, scaler, context)
+        learners = RLActor(settings, spec, td3, scaler, context)
         return Migration(learners, learners.members, self.sync_period)
 
     def footprint(self, spec: Spec) -> dict[str, int]:

@@ -6,14 +6,14 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from mahrl.arrays import Array
+from mahrl.core.arrays import Array
+from mahrl.core.schedule import Chance, Schedule
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
-from mahrl.learners.off_policy_settings import DQNSettings, ReplaySettings
+from mahrl.learners.off_policy.settings import DQNSettings, ReplaySettings
 from mahrl.policies.inputs import Inputs
 from mahrl.policies.view import View
-from mahrl.schedule import Chance, Schedule
 from mahrl.schema import Amount, Count, Part, Share, changed, key
-from mahrl.spec import Spec
 
 _OF_EVOLUTION = (
     *("rematches", "formation", "evals", "credit", "fitness", "gamma"),

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.networks import pieces
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
+from mahrl.networks.cpu import pieces
+from mahrl.networks.cpu.graph_pieces import gradients, in_pieces
+from mahrl.networks.cpu.kernels import LEAST_HALVED
 from mahrl.networks.dense import Dense
-from mahrl.networks.graph_pieces import gradients, in_pieces
-from mahrl.networks.kernels import LEAST_HALVED
 
 Pull = Callable[[Tensor], Tensor]  # from a slope on some outputs, to one on what gave them
 

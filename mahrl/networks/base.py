@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints, Parameters
+from mahrl.core.arrays import Floats, Ints, Parameters
 
 if TYPE_CHECKING:
     from mahrl.networks.dense import Dense

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Ints
+from mahrl.core.arrays import Ints
+from mahrl.core.spaces import Picture
 from mahrl.networks.base import Network, Staged, Values
 from mahrl.networks.dense import Dense
-from mahrl.spaces import Picture
 
 
 @dataclass(frozen=True)

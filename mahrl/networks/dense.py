@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mahrl.arrays import Ints
+from mahrl.core.arrays import Ints
 from mahrl.errors import RunError
 from mahrl.networks.base import Staged
 

@@ -5,14 +5,14 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from mahrl.arrays import Floats
+from mahrl.core.arrays import Floats
+from mahrl.core.spaces import Picture
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.networks.base import Network
 from mahrl.networks.maps import DropPath, Fractal, FullyConvolutional, Sharing
 from mahrl.networks.settings import Architecture
 from mahrl.schema import Count, Share, key
-from mahrl.spaces import Picture
-from mahrl.spec import Spec
 
 
 class MapArchitecture(Architecture):

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mahrl.arrays import Floats, Parameters
+from mahrl.core.arrays import Floats, Parameters
+from mahrl.core.spaces import Picture
 from mahrl.networks.base import OUTPUT_GAIN, Network, Staged, Values
 from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
-from mahrl.spaces import Picture
 
 Sharing = Literal["none", "within", "between", "both"]
 DropPath = Literal["none", "local", "global", "mixed"]

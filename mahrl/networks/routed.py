@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
+from mahrl.core.arrays import Floats, Ints
 from mahrl.errors import RunError
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
+from mahrl.networks.cpu.intrinsics import LANES
+from mahrl.networks.cpu.kernels import convolve_routed, forward_routed
 from mahrl.networks.dense import Dense
-from mahrl.networks.intrinsics import LANES
-from mahrl.networks.kernels import convolve_routed, forward_routed
 
 # Sizes that outgrow the first cache, but take less time to copy than a short job would save.
 WORTH_ALIGNING = range(2**14, 2**18)

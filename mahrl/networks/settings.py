@@ -5,12 +5,12 @@ from typing import ClassVar, Literal
 
 from pydantic import SerializeAsAny
 
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.networks.base import Network
 from mahrl.networks.dense import Dense
 from mahrl.networks.recurrent import Recurrent
 from mahrl.schema import Count, Part, Settings, Widths, key, part
-from mahrl.spec import Spec
 
 
 class Architecture(Part, ABC):

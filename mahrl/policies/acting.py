@@ -1,30 +1,30 @@
 """Steps that several policies share: drawing, choosing and exploring."""
 
-from mahrl import noise
-from mahrl.arrays import Array, Doubles, Flags, Floats, Ints
-from mahrl.compiled import kernel
+from mahrl.core import noise
+from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints
+from mahrl.core.observations import ObservationBatch
 from mahrl.policies.base import Policy
-from mahrl.scene import Scene
+from mahrl.system.compiled import kernel
 
 GAUSSIAN, RANDOM, GUMBEL, EPSILON, RANKING, ADVICE = range(6)  # purposes of random numbers
 
 
-def uniform(policy: Policy, scene: Scene, purpose: int, width: int) -> Doubles:
+def uniform(policy: Policy, observed: ObservationBatch, purpose: int, width: int) -> Doubles:
     """[episodes, agents, width] values between 0 and 1."""
     shape = (*policy.actions.shape[:2], width)
-    return noise.uniform(policy.seeds, purpose, scene.times, shape[1] * width).reshape(shape)
+    return noise.uniform(policy.seeds, purpose, observed.times, shape[1] * width).reshape(shape)
 
 
-def normal(policy: Policy, scene: Scene) -> Floats:
+def normal(policy: Policy, observed: ObservationBatch) -> Floats:
     """[episodes, agents, continuous] standard normal values."""
     shape = (len(policy.spec.agents), policy.spec.continuous)
-    return noise.normal(policy.seeds, GAUSSIAN, scene.times, shape)
+    return noise.normal(policy.seeds, GAUSSIAN, observed.times, shape)
 
 
-def choose(policy: Policy, scene: Scene, scores: Array) -> None:
+def choose(policy: Policy, observed: ObservationBatch, scores: Array) -> None:
     """Take each choice's best allowed option, by `scores` [episodes, agents, options]."""
     if policy.spec.options:
-        _choose(scores, scene.action_mask, policy.spec.choice_ends, policy.actions)
+        _choose(scores, observed.action_mask, policy.spec.choice_ends, policy.actions)
 
 
 @kernel
@@ -41,19 +41,19 @@ def _choose(scores: Array, mask: Flags, ends: Ints, actions: Floats) -> None:
                 actions[episode, agent, first + i], start = best - start, end
 
 
-def act_randomly(policy: Policy, scene: Scene) -> None:
+def act_randomly(policy: Policy, observed: ObservationBatch) -> None:
     """Uniformly, within the bounds and the masks."""
     split = policy.spec.continuous
-    values = uniform(policy, scene, RANDOM, split + policy.spec.options)
+    values = uniform(policy, observed, RANDOM, split + policy.spec.options)
     policy.actions[..., :split] = 2 * values[..., :split] - 1
     policy.clear_padding()
-    choose(policy, scene, values[..., split:])
+    choose(policy, observed, values[..., split:])
 
 
-def add_noise(policy: Policy, scene: Scene, live: Ints, scale: float) -> None:
+def add_noise(policy: Policy, observed: ObservationBatch, live: Ints, scale: float) -> None:
     """Gaussian noise on the exploring episodes' continuous actions."""
     scales, split = policy.noise * scale, policy.spec.continuous
     choices = policy.actions[..., split:].copy() if policy.spec.options else None
-    noise.perturb(policy.actions, policy.seeds, GAUSSIAN, scene.times, scales, live, (-1.0, 1.0))
+    noise.perturb(policy.actions, policy.seeds, GAUSSIAN, observed.times, scales, live, (-1.0, 1.0))
     if choices is not None:
         policy.actions[..., split:] = choices

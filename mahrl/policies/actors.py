@@ -5,7 +5,9 @@ A network's outputs are the continuous values, then a score for each option of e
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints, Parameters
+from mahrl.core.arrays import Floats, Ints, Parameters
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.networks.base import Network
@@ -13,8 +15,6 @@ from mahrl.networks.routed import Running
 from mahrl.policies import acting
 from mahrl.policies.base import Policy
 from mahrl.policies.inputs import Inputs
-from mahrl.scene import Scene
-from mahrl.spec import Spec
 
 LOG_STD_RANGE = (-10.0, 2.0)  # of a squashed Gaussian
 NOBODY, EVERYBODY = np.zeros((1, 1), np.float32), np.ones((1, 1), np.float32)
@@ -54,43 +54,43 @@ class Actor(Policy):
         self.own_memory = self.memory[..., : self.network.memory_size]
         self._memory_before = self.own_memory.copy()
 
-    def seen(self, scene: Scene) -> Floats:
-        return self.inputs(scene.observations, scene.times[:, None, None], self._scaler)
+    def seen(self, observed: ObservationBatch) -> Floats:
+        return self.inputs(observed.observations, observed.times[:, None, None], self._scaler)
 
-    def act(self, scene: Scene, live: Ints) -> Floats:
-        inputs = self.seen(scene)
+    def act(self, observed: ObservationBatch, live: Ints) -> Floats:
+        inputs = self.seen(observed)
         if self.memory_size:
-            self.own_memory[scene.times == 0] = 0
+            self.own_memory[observed.times == 0] = 0
             self._memory_before[:] = self.own_memory
         following = self._running(inputs, self.own_memory, live, self.outputs)
         if self.memory_size:
-            np.copyto(self.own_memory, following, where=scene.active[..., None])
+            np.copyto(self.own_memory, following, where=observed.active[..., None])
         if not self._direct:
-            self._emit(self.outputs, scene)
+            self._emit(self.outputs, observed)
         if self._explores:
-            self._explore(scene, live)
+            self._explore(observed, live)
         self.clear_padding()
         return self.actions
 
-    def _emit(self, outputs: Floats, scene: Scene) -> None:
+    def _emit(self, outputs: Floats, observed: ObservationBatch) -> None:
         split = self.spec.continuous
         values = outputs[..., :split]
         self.actions[..., :split] = np.tanh(values) if self.spec.bounded else values
-        acting.choose(self, scene, outputs[..., split:])
+        acting.choose(self, observed, outputs[..., split:])
 
-    def _explore(self, scene: Scene, live: Ints) -> None:
+    def _explore(self, observed: ObservationBatch, live: Ints) -> None:
         if "warmup" in self._parameters:
-            acting.act_randomly(self, scene)
+            acting.act_randomly(self, observed)
             return
         if "noise" in self._parameters:
-            acting.add_noise(self, scene, live, self._parameters["noise"].item())
+            acting.add_noise(self, observed, live, self._parameters["noise"].item())
         if "epsilon" in self._parameters:
             chances = self._parameters["epsilon"] * self.noise[:, None, None]
-            stray = acting.uniform(self, scene, acting.EPSILON, 1) < chances
+            stray = acting.uniform(self, observed, acting.EPSILON, 1) < chances
             stray &= self.spec.own_choices[:, :1]
             if stray.any():
                 planned = self.actions.copy()
-                acting.act_randomly(self, scene)
+                acting.act_randomly(self, observed)
                 np.copyto(self.actions, planned, where=~stray)
 
     def owners(self) -> dict[str, tuple[int, Groups]]:
@@ -112,17 +112,17 @@ class SamplingActor(Actor):
 
     SQUASHES, is_stochastic = False, True
 
-    def _emit(self, outputs: Floats, scene: Scene) -> None:
+    def _emit(self, outputs: Floats, observed: ObservationBatch) -> None:
         split = self.spec.continuous
         values, scores = outputs[..., :split], outputs[..., split : split + self.spec.options]
         if self._samples and split:
             spread = np.exp(self._parameters["log_std"][0])[self.groups.of_agent]
-            values = values + self._sampled * spread * acting.normal(self, scene)
+            values = values + self._sampled * spread * acting.normal(self, observed)
         if self._samples and self.spec.options:  # Gumbel noise makes the best score a sample
-            uniform = acting.uniform(self, scene, acting.GUMBEL, self.spec.options)
+            uniform = acting.uniform(self, observed, acting.GUMBEL, self.spec.options)
             scores = scores - self._sampled * np.log(-np.log(uniform))
         self.actions[..., :split] = values
-        acting.choose(self, scene, scores)
+        acting.choose(self, observed, scores)
 
 
 class SquashedActor(Actor):
@@ -130,9 +130,9 @@ class SquashedActor(Actor):
 
     SQUASHES, is_stochastic = False, True
 
-    def _emit(self, outputs: Floats, scene: Scene) -> None:
+    def _emit(self, outputs: Floats, observed: ObservationBatch) -> None:
         values, log_std = outputs[..., : self.spec.continuous], outputs[..., self.spec.continuous :]
         if self._samples:
             spread = self._sampled * np.exp(log_std.clip(*LOG_STD_RANGE))
-            values = values + spread * acting.normal(self, scene)
+            values = values + spread * acting.normal(self, observed)
         self.actions[:] = np.tanh(values)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from mahrl.arrays import Doubles, Floats, Ints
+from mahrl.core.arrays import Doubles, Floats, Ints
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 from mahrl.networks.base import Network
 from mahrl.policies import acting
 from mahrl.policies.actors import SamplingActor
 from mahrl.policies.inputs import Inputs
-from mahrl.scene import Scene
-from mahrl.spec import Spec
 
 TEACHER = "teacher/"  # what the names of its parameters start with
 AGREEMENT = 0.2  # half-ranges within which continuous actions count as the same
@@ -40,19 +40,22 @@ class AdvisedActor(SamplingActor):
             self._teacher.start(replace(job, parameters=own, noise=0 * job.noise))
             self._teacher.own_memory = self.memory[..., self.network.memory_size :]
 
-    def act(self, scene: Scene, live: Ints) -> Floats:
-        actions = super().act(scene, live)
+    def act(self, observed: ObservationBatch, live: Ints) -> Floats:
+        actions = super().act(observed, live)
         if self._chance is not None:
-            advised, confidence = self._teacher.act(scene, live), self._confidence(scene)
-            asked = acting.uniform(self, scene, acting.ADVICE, 1) < self._chance
+            advised, confidence = self._teacher.act(observed, live), self._confidence(observed)
+            asked = acting.uniform(self, observed, acting.ADVICE, 1) < self._chance
             np.copyto(actions, advised, where=asked & (confidence >= self._least)[..., None])
             self._agreement[:] = confidence * (abs(actions - advised) <= AGREEMENT).all(axis=2)
         return actions
 
-    def _confidence(self, scene: Scene) -> Doubles:
+    def _confidence(self, observed: ObservationBatch) -> Doubles:
         """[episodes, agents] The probability of the teacher's best options; 1 if there are none."""
         scores = self._teacher.outputs[..., self.spec.continuous :][..., : self.spec.options]
-        scores, confidence = np.where(scene.action_mask, scores, -np.inf), np.ones(scores.shape[:2])
+        scores, confidence = (
+            np.where(observed.action_mask, scores, -np.inf),
+            np.ones(scores.shape[:2]),
+        )
         for own in (scores[..., choice] for choice in self.spec.choices):
             confidence /= np.exp(own - own.max(axis=2, keepdims=True)).sum(axis=2)
         return confidence

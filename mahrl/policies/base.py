@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mahrl.arrays import Flags, Floats, Ints, Parameters
+from mahrl.core.arrays import Flags, Floats, Ints, Parameters
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
-from mahrl.scene import Scene
-from mahrl.spec import Spec
 
 
 class Policy(ABC):
@@ -33,7 +33,7 @@ class Policy(ABC):
         self.memory = np.zeros((*shape, self.memory_size), np.float32)  # carried between steps
 
     @abstractmethod
-    def act(self, scene: Scene, live: Ints) -> Floats:
+    def act(self, observed: ObservationBatch, live: Ints) -> Floats:
         """Fill the `live` rows of `actions`, and return it."""
 
     def clear_padding(self) -> None:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from mahrl.arrays import Floats, Ints
+from mahrl.core.arrays import Floats, Ints
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.groups import Groups
 from mahrl.jobs import Job
 from mahrl.networks.routed import Running
@@ -10,8 +12,6 @@ from mahrl.policies import acting
 from mahrl.policies.actors import Actor
 from mahrl.policies.base import Policy
 from mahrl.policies.connected_settings import Connected
-from mahrl.scene import Scene
-from mahrl.spec import Spec
 
 FARTHEST = 2.0  # what remains of a goal is shown as at most so many reaches
 
@@ -41,18 +41,18 @@ class ConnectedPolicy(Policy):
         owners = len(self.seeds), self.upper.groups.of_agent
         self._running = Running(self.lower, job.parameters["lower"], *owners, squash=True)
 
-    def act(self, scene: Scene, live: Ints) -> Floats:
+    def act(self, observed: ObservationBatch, live: Ints) -> Floats:
         if self._warming_up:
-            acting.act_randomly(self, scene)
+            acting.act_randomly(self, observed)
             return self.actions
-        position = self.settings.position(scene.observations, self._scaler)
+        position = self.settings.position(observed.observations, self._scaler)
         goals = self.memory[..., :-1]
-        due = (scene.times % self.settings.hold == 0)[:, None] | (self.memory[..., -1] == 0)
+        due = (observed.times % self.settings.hold == 0)[:, None] | (self.memory[..., -1] == 0)
         if due[live].any():
-            change = self.upper.act(scene, live) * self._own_goals
+            change = self.upper.act(observed, live) * self._own_goals
             np.copyto(goals, position + change, where=due[..., None])
-        self.memory[..., -1] = scene.active
-        inputs = np.concatenate([self.upper.seen(scene), remaining(goals, position)], axis=2)
+        self.memory[..., -1] = observed.active
+        inputs = np.concatenate([self.upper.seen(observed), remaining(goals, position)], axis=2)
         self._running(inputs, self.memory[..., :0], live, self.actions)
         self.clear_padding()
         return self.actions

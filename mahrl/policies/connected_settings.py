@@ -5,11 +5,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from mahrl.arrays import Array, Flags, Floats, Ints
+from mahrl.core.arrays import Array, Flags, Floats, Ints
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.networks.dense import Dense
 from mahrl.schema import Amount, Count, Positive, Settings, Share, Whole, Widths, expecting, key
-from mahrl.spec import Spec
 
 
 class Connected(Settings):

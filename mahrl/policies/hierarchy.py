@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahrl import noise
-from mahrl.arrays import Doubles, Flags, Floats, Ints, Parameters
+from mahrl.core import noise
+from mahrl.core.arrays import Doubles, Flags, Floats, Ints, Parameters
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
@@ -19,8 +21,6 @@ from mahrl.policies.base import Policy
 from mahrl.policies.inputs import Inputs, standardised
 from mahrl.policies.options import NOTHING, Options
 from mahrl.policies.view import View
-from mahrl.scene import Scene
-from mahrl.spec import Spec
 
 FULL_DRIVE = 20  # tanh of it is 1
 
@@ -103,14 +103,14 @@ class HierarchicalPolicy(Policy):
         skills = parameters["skills"][0].reshape(len(self._moves), -1, self.lower.network.size)
         return np.concatenate([skills, self._moves], axis=1)
 
-    def act(self, scene: Scene, live: Ints) -> Floats:
-        self._seen = scene.observations
+    def act(self, observed: ObservationBatch, live: Ints) -> Floats:
+        self._seen = observed.observations
         if self._scaler is not None:
             self._seen = standardised(self._seen, self._scaler)
-        if self.upper.hold == 1 or scene.times[live[0]] % self.upper.hold == 0:
-            self._select(scene, live)
-        elif (idle := scene.active & (self._chosen < 0))[live].any():
-            self._select_for(idle, scene, live)
+        if self.upper.hold == 1 or observed.times[live[0]] % self.upper.hold == 0:
+            self._select(observed, live)
+        elif (idle := observed.active & (self._chosen < 0))[live].any():
+            self._select_for(idle, observed, live)
         if self._skills.routes is not self._chosen:
             self._skills.routes[:] = self._rows[self._agents, self._chosen]
         inputs = self._seen
@@ -120,25 +120,27 @@ class HierarchicalPolicy(Policy):
             self.options.focus(inputs, self._chosen, live, inputs := self._focused)
         self._skills.forward(inputs, live, self.actions)
         if self._noise:
-            acting.add_noise(self, scene, live, self._noise)
+            acting.add_noise(self, observed, live, self._noise)
         self.clear_padding()
         return self.actions
 
-    def _select(self, scene: Scene, live: Ints) -> None:
-        upper, options, self._scene, self._live = self.upper, self.options, scene, live
-        appended = self._remaining(scene.times.item(live[0]))
-        seen = self._seen if upper.network else scene.observations  # a rule knows the env's units
+    def _select(self, observed: ObservationBatch, live: Ints) -> None:
+        upper, options, self._observed, self._live = self.upper, self.options, observed, live
+        appended = self._remaining(observed.times.item(live[0]))
+        seen = (
+            self._seen if upper.network else observed.observations
+        )  # a rule knows the env's units
         signs = options.shown(seen, upper.pooled, appended, live, self._inputs)
         if not self.spec.has_readings:
-            signs = scene.skill_mask
+            signs = observed.skill_mask
         elif not upper.pooled:
-            signs = options.shown(scene.observations, True, NOTHING, live, self._strongest)
+            signs = options.shown(observed.observations, True, NOTHING, live, self._strongest)
         view = View(
             options.names,
             self._inputs,
             self.memory[..., self._recalled :],
             self._chosen,
-            scene.times,
+            observed.times,
             self._epsilon,
             self._network,
             self._uniform,
@@ -147,14 +149,14 @@ class HierarchicalPolicy(Policy):
         self._spare: Floats | None = self._scores  # for the first call of `view.network`
         if (scores := upper.scores(view)) is not self._scores:
             self._take(scores)
-        options.choose(self._scores, signs, scene.active, live, self._chosen)
+        options.choose(self._scores, signs, observed.active, live, self._chosen)
         if len(self._practising):
             self._chosen[self._practising] = self._practised
 
-    def _select_for(self, idle: Flags, scene: Scene, live: Ints) -> None:
+    def _select_for(self, idle: Flags, observed: ObservationBatch, live: Ints) -> None:
         """An agent with no option, such as one that has just joined, need not wait out a hold."""
         chosen, memory = self._chosen.copy(), self.memory.copy()
-        self._select(scene, live)
+        self._select(observed, live)
         self._chosen[~idle], self.memory[~idle] = chosen[~idle], memory[~idle]
 
     def _take(self, scores: Floats) -> None:
@@ -164,7 +166,7 @@ class HierarchicalPolicy(Policy):
             given = f"a {type(scores).__name__} of shape {np.shape(scores)}"
             raise RunError(f"the selector gave {given}, not scores {self._scores.shape}") from None
         if np.isnan(self._scores[self._live]).any():
-            raise RunError(f"the selector gave NaN at step {self._scene.times[self._live[0]]}")
+            raise RunError(f"the selector gave NaN at step {self._observed.times[self._live[0]]}")
 
     def _network(self, inputs: Floats) -> Floats:
         if not self.upper.network:
@@ -176,14 +178,14 @@ class HierarchicalPolicy(Policy):
         )
         after = self._selectors(inputs, before, self._live, scores)
         if self._recalled:
-            np.copyto(before, after, where=self._scene.active[..., None])
+            np.copyto(before, after, where=self._observed.active[..., None])
         return scores
 
     def _uniform(self, width: int) -> Doubles:
-        return acting.uniform(self, self._scene, acting.RANDOM, width)
+        return acting.uniform(self, self._observed, acting.RANDOM, width)
 
     def _ranking(self) -> Doubles:
-        at_the_start = np.zeros_like(self._scene.times)
+        at_the_start = np.zeros_like(self._observed.times)
         return noise.uniform(self.seeds, acting.RANKING, at_the_start, len(self.options))[:, None]
 
     @property

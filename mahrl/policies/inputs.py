@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from mahrl.arrays import Array, Floats
+from mahrl.core.arrays import Array, Floats
+from mahrl.core.spaces import Picture
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.networks.base import Network
@@ -15,8 +17,6 @@ from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import NetworkSettings
 from mahrl.policies.scaling import Extents, ObservationScaler, Standardiser
 from mahrl.schema import Count, expecting, key
-from mahrl.spaces import Picture
-from mahrl.spec import Spec
 
 NORMALISED_LIMIT = 10  # standard deviations
 HIGHEST_BYTE = 255

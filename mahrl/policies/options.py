@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mahrl.arrays import Doubles, Flags, Floats, Ints
-from mahrl.compiled import kernel, subkernel
+from mahrl.core.arrays import Doubles, Flags, Floats, Ints
+from mahrl.core.spec import Spec
 from mahrl.jobs import Result
-from mahrl.spec import Spec
+from mahrl.system.compiled import kernel, subkernel
 
 COMPASS = {"east": (1, 0), "north": (0, 1), "west": (-1, 0), "south": (0, -1)}
 NOTHING = np.zeros((0, 0), np.float32)  # to append

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mahrl.arrays import Array, Doubles, Flags, Floats, Parameters
+from mahrl.core.arrays import Array, Doubles, Flags, Floats, Parameters
+from mahrl.core.spaces import Picture
+from mahrl.core.spec import Spec
 from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
 from mahrl.optimizer import Optimizer
-from mahrl.spaces import Picture
-from mahrl.spec import Spec
 
 ROUNDING = 1e-7  # a deviation below this share of the mean is only float32's rounding
 LEAST_DEVIATION = 1e-30  # float32 could not hold the reciprocal of much less

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mahrl.arrays import Doubles, Floats, Ints
+from mahrl.core.arrays import Doubles, Floats, Ints
 
 
 @dataclass

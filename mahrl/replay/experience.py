@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from mahrl.arrays import Array, Doubles, Ints, State
+from mahrl.core.arrays import Array, Doubles, Ints, State
 from mahrl.jobs import Table, join_tables, rows_of
 from mahrl.replay.priorities import SumTrees
 from mahrl.replay.ring import Ring

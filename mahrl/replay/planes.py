@@ -5,9 +5,9 @@ A packed column holds references to `bytes`, so Python frees a plane with its la
 
 import numpy as np
 
-from mahrl.arrays import Array
+from mahrl.core.arrays import Array
+from mahrl.core.spec import Spec
 from mahrl.jobs import Table
-from mahrl.spec import Spec
 
 RECENT = 4096  # planes among which a new one's twin is sought, at least
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mahrl.arrays import Doubles, Ints
-from mahrl.compiled import kernel
+from mahrl.core.arrays import Doubles, Ints
+from mahrl.system.compiled import kernel
 
 
 class SumTrees:

@@ -1,7 +1,7 @@
 """Monte Carlo returns."""
 
-from mahrl.arrays import Doubles, Flags
-from mahrl.compiled import kernel
+from mahrl.core.arrays import Doubles, Flags
+from mahrl.system.compiled import kernel
 
 
 @kernel

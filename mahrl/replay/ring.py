@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahrl.arrays import Array, Ints, State
+from mahrl.core.arrays import Array, Ints, State
 
 
 class Ring:

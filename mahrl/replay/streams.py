@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 from numpy.random import Generator
 
-from mahrl.arrays import Array, Doubles, Flags, Ints, State
+from mahrl.core.arrays import Array, Doubles, Flags, Ints, State
 from mahrl.jobs import Table
 from mahrl.replay.planes import unpack
 from mahrl.replay.priorities import SumTrees

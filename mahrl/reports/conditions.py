@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.arrays import Doubles
 from mahrl.config import yaml_text
+from mahrl.core.arrays import Doubles
 from mahrl.errors import InputError
-from mahrl.files import Location
 from mahrl.runs.folder import Run
 from mahrl.studies.folder import Cell, Row, Study
+from mahrl.system.files import Location
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from mahrl.core.sketch import COLOURS
 from mahrl.reports import statistics
 from mahrl.reports.conditions import Condition
-from mahrl.sketch import COLOURS
 
 POINTS = 100  # on the common axis of frames
 WIDTH = 6.75  # inches

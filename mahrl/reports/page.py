@@ -6,14 +6,14 @@ import math
 import re
 from pathlib import Path
 
-from mahrl import files
 from mahrl.errors import InputError
-from mahrl.files import Location
-from mahrl.pictures.style import styled
+from mahrl.rendering.style import styled
 from mahrl.reports import figures, tables
 from mahrl.reports.conditions import Condition, measures_of, read_conditions
 from mahrl.reports.figures import Drawing
 from mahrl.reports.markup import Table
+from mahrl.system import files
+from mahrl.system.files import Location
 
 SOLVED = 0.9  # success
 

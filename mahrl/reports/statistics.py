@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, stats
 
-from mahrl.arrays import Doubles
+from mahrl.core.arrays import Doubles
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mahrl.arrays import Doubles
+from mahrl.core.arrays import Doubles
+from mahrl.core.scores import figure
 from mahrl.reports import statistics
 from mahrl.reports.conditions import Condition, FinishedRun
 from mahrl.reports.markup import Table
 from mahrl.reports.statistics import LEAST_SEEDS, Estimate
-from mahrl.scores import figure
 
 ABSENT, UNDECIDED = "n/a", "too close to tell"
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
-from mahrl.deadline import deadline
 from mahrl.jobs import Job, Result
+from mahrl.system.deadline import deadline
 
 ATTEMPTS = 3  # at one job
 STARTUP_SECONDS = 120.0  # on top of the timeout, for a new worker's imports

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahrl.arrays import Ints
+from mahrl.core.arrays import Ints
 from mahrl.groups import WHOLE_TEAM
 from mahrl.jobs import Table
 

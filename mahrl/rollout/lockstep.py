@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mahrl.arrays import Array
+from mahrl.core.arrays import Array
+from mahrl.core.seeds import later_seeds
 from mahrl.domains.base import Domain
 from mahrl.jobs import Job, Result, Segment, Table
 from mahrl.policies.base import Policy
+from mahrl.rollout.episode_statistics import EpisodeStatistics
 from mahrl.rollout.late_rewards import credit_late_rewards
-from mahrl.rollout.ledger import Ledger
-from mahrl.rollout.tape import Tape
-from mahrl.seeds import later_seeds
+from mahrl.rollout.trajectories import TrajectoryRecorder
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +23,9 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     everyone = np.arange(len(recorded))
     policy.start(job)
     carried = in_place or _begin(job, domain)
-    ledger = Ledger(domain)
+    statistics = EpisodeStatistics(domain)
     if segment and carried:
-        ledger.totals[0], policy.memory[:] = segment.carry["returns"], segment.carry["memory"]
+        statistics.totals[0], policy.memory[:] = segment.carry["returns"], segment.carry["memory"]
     if job.flashback and (memory := job.flashback.frames.get("memory")) is not None:
         policy.memory[..., : memory.shape[2]] = memory
     before = {
@@ -37,16 +37,16 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     states = {name: np.empty(shape, np.float32) for name in names}
     sources = before | states | _outcome(policy, domain)
     sources |= {"seeds": domain.seeds} if job.with_snapshots else {}
-    tape = Tape(sources, recorded) if recorded.any() else None
+    recorder = TrajectoryRecorder(sources, recorded) if recorded.any() else None
 
     frames, step, last_step = 0, 0, job.steps or job.most_steps
     while len(live := domain.live) and step != last_step:
         actions = policy.act(domain, live)
-        if tape:
+        if recorder:
             for copy, source in copies:
                 copy[:] = source
             if job.with_snapshots:
-                tape.keep(live, domain.snapshots(live))
+                recorder.keep(live, domain.snapshots(live))
         if states:
             states["states"][:] = domain.state()
         domain.step(actions)
@@ -54,31 +54,31 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
             domain.truncated[domain.live] |= domain.active[domain.live]
         if states:
             states["next_states"][:] = domain.state()
-        ledger.add(job.gamma**step)
-        if tape:
-            tape.record(live)
+        statistics.add(job.gamma**step)
+        if recorder:
+            recorder.record(live)
         frames, step = frames + len(live), step + 1
         if job.flashback and (over := domain.terminated[domain.live].all(axis=1)).any():
             domain.live = domain.live[~over]  # a lost life may end a return, and not the game
         if segment and len(domain.live) < len(live):
             ended = domain.idle()
-            ledger.close(ended)
+            statistics.close(ended)
             domain.start(ended, later_seeds(domain.seeds[ended], segment.envs))
             policy.seeds[:] = ~domain.seeds
 
     if not segment:
-        ledger.close(everyone)
+        statistics.close(everyone)
     carry = (
-        _in_flight(domain) | {"returns": ledger.totals[0], "memory": policy.memory}
+        _in_flight(domain) | {"returns": statistics.totals[0], "memory": policy.memory}
         if segment
         else {}
     )
-    transitions = tape.columns() if tape else {}
+    transitions = recorder.columns() if recorder else {}
     if transitions and domain.agents_may_leave:
         times = domain.times if segment else None
         held = credit_late_rewards(transitions, segment.carry if segment and carried else {}, times)
         carry |= held if segment else {}
-    result = ledger.result(frames, transitions, carry)
+    result = statistics.result(frames, transitions, carry)
     if job.copies is not None:
         result = replace(result, counterfactuals=domain.counterfactuals(job.copies))
     return result.stamped(len(everyone))

@@ -10,11 +10,11 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from mahrl import machine, trail
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
 from mahrl.rollout.channel import Channel, nameless_file
 from mahrl.rollout.executor import ATTEMPTS, STARTUP_SECONDS, Executor, Play
+from mahrl.system import crash_context, machine
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +28,9 @@ class _Worker:
     def __init__(self, play: Play, timeout: float) -> None:
         (job_read, job_write), (result_read, result_write) = os.pipe(), os.pipe()
         jobs, results, self._last_words = nameless_file(), nameless_file(), nameless_file()
-        self._trail = nameless_file()
-        os.ftruncate(self._trail, trail.SIZE)
-        passed = (self._last_words, self._trail, job_read, jobs, result_write, results)
+        self._crash_context = nameless_file()
+        os.ftruncate(self._crash_context, crash_context.SIZE)
+        passed = (self._last_words, self._crash_context, job_read, jobs, result_write, results)
         self.process = machine.start_module(
             *("mahrl.rollout.worker", os.getpid(), *passed),
             pass_fds=passed,
@@ -72,7 +72,9 @@ class _Worker:
             fate = f"was ended by signal {-status} ({signal.strsignal(-status)})"
         else:
             fate = f"exited with status {status}"
-        if place := trail.Trail(bytearray(os.pread(self._trail, trail.SIZE, 0))).read():
+        if place := crash_context.CrashContext(
+            bytearray(os.pread(self._crash_context, crash_context.SIZE, 0))
+        ).read():
             fate += f" in {place}"
         return f"worker {self.process.pid} {fate}\n{words.decode(errors='replace')}".strip()
 
@@ -91,7 +93,7 @@ class _Worker:
         self.process.wait()
         self.inbox.close()
         os.close(self._last_words)
-        os.close(self._trail)
+        os.close(self._crash_context)
 
 
 class PipeExecutor(Executor):

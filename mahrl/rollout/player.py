@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import noise, plugins
+from mahrl.core import noise
+from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.jobs import Job, Result, World
 from mahrl.policies.base import Policy
 from mahrl.rollout.lockstep import roll_out
-from mahrl.spec import Spec
+from mahrl.system import plugins
 
 
 class Player:

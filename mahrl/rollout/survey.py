@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahrl.arrays import Doubles
+from mahrl.core.arrays import Doubles
+from mahrl.core.findings import Findings, Isolated
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.domains.external.adapter import Adapter
 from mahrl.domains.external.interface import layers
@@ -20,7 +21,6 @@ from mahrl.domains.external.isolation import generators_in_use, global_generator
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.domains.sides import Evidence
 from mahrl.errors import SettingError
-from mahrl.findings import Findings, Isolated
 from mahrl.jobs import Job
 from mahrl.policies.baselines import RandomPolicy
 

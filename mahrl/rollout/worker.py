@@ -9,9 +9,9 @@ import signal
 import sys
 import traceback
 
-from mahrl import machine, trail
 from mahrl.errors import RunError
 from mahrl.rollout.channel import Channel
+from mahrl.system import crash_context, machine
 
 
 def serve(inbox: Channel, outbox: Channel) -> None:
@@ -40,13 +40,13 @@ def main(parent: int, last_words: int, footprints: int, *descriptors: int) -> No
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     machine.keep_freed_memory()
-    trail.TRAIL.memory = mmap.mmap(footprints, trail.SIZE)
+    crash_context.CRASH_CONTEXT.memory = mmap.mmap(footprints, crash_context.SIZE)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR1, last_words, chain=True)
     try:
         serve(Channel(*descriptors[:2]), Channel(*descriptors[2:]))
     except BaseException as error:
-        trail.TRAIL.clear()
+        crash_context.CRASH_CONTEXT.clear()
         words = str(error) if isinstance(error, RunError) else traceback.format_exc()
         os.write(last_words, words.encode(errors="replace"))
         sys.exit(1)

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mahrl.arrays import State
 from mahrl.config.schema import Config
+from mahrl.core.arrays import State
+from mahrl.core.seeds import episode_seeds
 from mahrl.demos.store import Demonstrations, end_to_end
 from mahrl.errors import InputError
 from mahrl.jobs import Table
-from mahrl.learners.reward_settings import SCRIPT, SCRIPT_EPISODES
-from mahrl.optimizer import Lent
+from mahrl.learners.common.reward_settings import SCRIPT, SCRIPT_EPISODES
+from mahrl.optimizer import Pretrained
 from mahrl.runs.folder import Run
 from mahrl.runs.team import Team
-from mahrl.seeds import episode_seeds
 
 
 class FileArchive:
@@ -30,10 +30,10 @@ class FileArchive:
         state: State = checkpoint["loop"]
         return state
 
-    def lent(self, folder: str) -> Lent:
+    def pretrained(self, folder: str) -> Pretrained:
         team = Team.read(Run.existing(folder))
         networks = {name: array for name, array in team.parameters.items() if name != "sampled"}
-        return Lent(team.method, team.spec, networks, self.loop_state(folder)["learned"])
+        return Pretrained(team.method, team.spec, networks, self.loop_state(folder)["learned"])
 
     def demonstrations(self, source: str, episodes: int | tuple[int, ...] | None) -> Table:
         world, spec = self._config.worlds["train"], self._config.spec

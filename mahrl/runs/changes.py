@@ -4,13 +4,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mahrl import plugins
-from mahrl.arrays import State
 from mahrl.config.schema import Config
+from mahrl.core.arrays import State
+from mahrl.core.schedule import Schedule
 from mahrl.errors import InputError
 from mahrl.runs import format_1
 from mahrl.runs.code import foreign_ids, portable
-from mahrl.schedule import Schedule
+from mahrl.system import plugins
 
 
 def as_begun(tree: dict[str, Any], now: Config) -> Config:

@@ -13,14 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mahrl import files, plugins, registry
+from mahrl import registry
 from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, read_layers
 from mahrl.errors import InputError
-from mahrl.own_code import MAIN, Source
 from mahrl.runs import format_1
 from mahrl.runs.folder import Run
+from mahrl.system import files, plugins
+from mahrl.system.own_code import MAIN, Source
 
 log = logging.getLogger(__name__)
 

@@ -11,16 +11,16 @@ from PIL import Image
 from tensorboardX import summary
 from tensorboardX.proto.summary_pb2 import HistogramProto, Summary
 
-from mahrl.arrays import Array, Parameters
-from mahrl.files import as_text
+from mahrl.core.arrays import Array, Parameters
+from mahrl.core.seeds import episode_seeds
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
-from mahrl.pictures import thumbnails
-from mahrl.pictures.strokes import Strokes
+from mahrl.rendering import thumbnails
+from mahrl.rendering.strokes import Strokes
 from mahrl.runs.code import portable
 from mahrl.runs.metrics import FIRST_GROUP
 from mahrl.schema import flattened
-from mahrl.seeds import episode_seeds
+from mahrl.system.files import as_text
 
 BINS, MOST_VALUES = 30, 4096  # of a histogram; more values are sampled evenly
 MOST_CHARTS = 12  # of one kind

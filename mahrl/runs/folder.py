@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 
-from mahrl import files
-from mahrl.arrays import State
+from mahrl.core.arrays import State
 from mahrl.errors import InputError
-from mahrl.files import Location
 from mahrl.runs import format_1
 from mahrl.runs.populations import Population, populations_in
+from mahrl.system import files
+from mahrl.system.files import Location
 
 if TYPE_CHECKING:
-    from mahrl.learners.dynamics import Dynamics
+    from mahrl.learners.models.dynamics import Dynamics
 
 log = logging.getLogger(__name__)
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from mahrl import registry
-from mahrl.arrays import State
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer
+from mahrl.core.arrays import State
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.domains.external.switches import is_word
 from mahrl.errors import SettingError
-from mahrl.learners.on_policy_settings import PPOSettings
+from mahrl.learners.on_policy.settings import PPOSettings
 
 Tree = dict[str, Any]
 

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from mahrl.arrays import Metrics
+from mahrl.core.arrays import Metrics
 from mahrl.rollout.executor import Executor
 
 MEMORY_SECONDS = 1.0

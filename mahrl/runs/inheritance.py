@@ -1,6 +1,6 @@
 """What a new run takes from earlier ones."""
 
-from mahrl.arrays import State
+from mahrl.core.arrays import State
 from mahrl.errors import InputError
 from mahrl.loop import Loop
 from mahrl.networks.map_settings import FractalSettings
@@ -23,7 +23,7 @@ def inherit(loop: Loop) -> None:
         except InputError as error:
             raise InputError(f"init_from: {error}") from None
     for optimizer in loop.optimizers.values():
-        optimizer.borrow(FileArchive(loop.config))
+        optimizer.load_sources(FileArchive(loop.config))
     loop.kept = loop.champion()
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from mahrl.arrays import State
 from mahrl.config.schema import Config
+from mahrl.core.arrays import State
+from mahrl.core.spec import Spec
 from mahrl.errors import InputError, Interrupted, RunError
 from mahrl.loop import Loop
-from mahrl.machine import cores, keep_freed_memory
 from mahrl.policies.base import Policy
 from mahrl.rollout.cluster import RayExecutor
 from mahrl.rollout.executor import Executor, InlineExecutor
@@ -20,8 +20,8 @@ from mahrl.runs import code, surveying, versions
 from mahrl.runs.folder import Run
 from mahrl.runs.progress import Reporter
 from mahrl.runs.signals import stop_requests
-from mahrl.spec import Spec
-from mahrl.torch_state import default_torch_state
+from mahrl.system.machine import cores, keep_freed_memory
+from mahrl.system.torch_state import default_torch_state
 
 _CODE_NOTE = "# code: "
 

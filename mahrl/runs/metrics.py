@@ -1,4 +1,4 @@
-"""A run's figures, written to `metrics.jsonl` and to TensorBoard, one row for each frame count."""
+"""A run's metrics, written to `metrics.jsonl` and to TensorBoard, one row for each frame count."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ from typing import Any
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import RecordWriter
 
-from mahrl.arrays import Metrics, State
+from mahrl.core.arrays import Metrics, State
 from mahrl.runs.folder import Run
 
 FLUSH_SECONDS = 2.0
@@ -33,7 +33,7 @@ def stride(generation: int) -> int:
 
 
 class MetricsLog:
-    """Figures gather in a row until `commit`. Given a `state`, it first drops all that is later.
+    """Metrics gather in a row until `commit`. Given a `state`, it first drops all that is later.
 
     Events go straight to tensorboardX's record writer, a row to an event. Its SummaryWriter would
     pickle each scalar through a queue, which costs more than a generation.

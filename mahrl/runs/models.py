@@ -1,8 +1,8 @@
 """A run's forward model, as its latest checkpoint holds it."""
 
 from mahrl.errors import InputError
-from mahrl.learners.dynamics import Dynamics
-from mahrl.learners.model_settings import Modelling
+from mahrl.learners.models.dynamics import Dynamics
+from mahrl.learners.models.settings import Modelling
 from mahrl.runs.folder import Run
 from mahrl.runs.team import Team
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mahrl.arrays import Doubles, Floats, Ints, State
+from mahrl.core.arrays import Doubles, Floats, Ints, State
 from mahrl.jobs import Table
 from mahrl.populations.ancestry import ORIGINS
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich import progress
 from rich.console import Console
 
-from mahrl.scores import figure
+from mahrl.core.scores import figure
 
 LINE_SECONDS = 5.0
 

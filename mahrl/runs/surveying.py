@@ -8,12 +8,12 @@ import numpy as np
 from mahrl import registry
 from mahrl.config.resolve import check
 from mahrl.config.schema import Config
+from mahrl.core.findings import Findings
+from mahrl.core.spec import Spec
 from mahrl.domains.sides import named
 from mahrl.errors import InputError, RunError, SettingError
-from mahrl.findings import Findings
 from mahrl.jobs import Job
 from mahrl.rollout.executor import Executor
-from mahrl.spec import Spec
 
 log = logging.getLogger(__name__)
 

@@ -9,16 +9,17 @@ from typing import Any, cast
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from mahrl import files, registry
-from mahrl.arrays import Parameters, State
+from mahrl import registry
+from mahrl.config.problems import first_problem
+from mahrl.core.arrays import Parameters, State
+from mahrl.core.observations import ObservationBatch
+from mahrl.core.spec import Spec
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.jobs import Job
 from mahrl.methods.base import Method
-from mahrl.problems import first_problem
 from mahrl.runs import code, format_1
 from mahrl.runs.folder import Run
-from mahrl.scene import Scene
-from mahrl.spec import Spec
+from mahrl.system import files
 
 _ONLY = np.zeros(1, np.int64)
 
@@ -57,8 +58,8 @@ class Team:
         if not self._episodes:
             self._policy = self.method.policy(spec)
         self._policy.start(Job.greedy(self.parameters, seeds))
-        self._scene = Scene(spec)
-        self._scene.allocate(1)
+        self._observed = ObservationBatch(spec)
+        self._observed.allocate(1)
         self._episodes += 1
 
     def act(
@@ -69,13 +70,13 @@ class Team:
             raise InputError(f"act takes a dict, such as {{{self.spec.agents[0]!r}: observation}}")
         if not self._episodes:
             self.reset()
-        scene, spec, slots = self._scene, self.spec, {}
-        scene.active[:] = False
+        observed, spec, slots = self._observed, self.spec, {}
+        observed.active[:] = False
         for agent, observation in observations.items():
             if str(agent) not in self._slots:
                 raise InputError(f"unknown agent {agent!r}; {suggest(agent, self._slots)}")
             slot = slots[agent] = self._slots[str(agent)]
-            scene.active[0, slot] = True
+            observed.active[0, slot] = True
             info = (infos or {}).get(agent) or {}
             if spec.has_masks_in_infos and infos is None:
                 raise InputError(
@@ -83,15 +84,15 @@ class Team:
                     "pass them too: team.act(observations, infos)"
                 )
             try:
-                scene.show(0, slot, observation, info)
+                observed.show(0, slot, observation, info)
             except ValueError as error:
                 raise InputError(f"{agent}: {error}") from None
-        if not math.isfinite(scene.observations.sum(dtype=np.float64)):
-            agent = spec.agents[np.isfinite(scene.observations[0]).all(axis=1).argmin()]
-            scene.observations[:] = 0
+        if not math.isfinite(observed.observations.sum(dtype=np.float64)):
+            agent = spec.agents[np.isfinite(observed.observations[0]).all(axis=1).argmin()]
+            observed.observations[:] = 0
             raise InputError(f"{agent}: the observation is not finite")
-        rows, split = self._policy.act(scene, _ONLY)[0], spec.continuous
-        scene.times += 1
+        rows, split = self._policy.act(observed, _ONLY)[0], spec.continuous
+        observed.times += 1
         if self._shared_box:
             actions = self._shared_box.action(rows, rows)
             return {agent: actions[i, ...] for agent, i in slots.items()}

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mahrl import files, scores
-from mahrl.arrays import Metrics, Parameters, State
+from mahrl.core import scores
+from mahrl.core.arrays import Metrics, Parameters, State
+from mahrl.core.seeds import episode_seeds
 from mahrl.errors import Interrupted, RunError
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
@@ -19,7 +20,7 @@ from mahrl.runs.metrics import MetricsLog, stride
 from mahrl.runs.progress import Reporter
 from mahrl.runs.surveying import NOT_REPEATABLE
 from mahrl.runs.team import Team
-from mahrl.seeds import episode_seeds
+from mahrl.system import files
 
 log = logging.getLogger(__name__)
 
@@ -164,7 +165,7 @@ class Trainer:
         return scores.report(whole) | columns
 
     def _render(self, suffix: str) -> None:
-        from mahrl.pictures.render import draw
+        from mahrl.rendering.render import draw
 
         config, loop, folder = self._config, self._loop, self._run.renders_folder
         job = dashboard.episode_job(loop, loop.kept)

@@ -11,10 +11,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from mahrl import files, plugins, registry
-from mahrl.own_code import LIBRARIES, Source, imports, top
+from mahrl import registry
 from mahrl.runs import code
 from mahrl.runs.folder import Run
+from mahrl.system import files, plugins
+from mahrl.system.own_code import LIBRARIES, Source, imports, top
 
 log = logging.getLogger(__name__)
 

@@ -10,23 +10,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from mahrl import files, machine, plugins
 from mahrl.config import limits, yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
 from mahrl.config.sources import Source
+from mahrl.core.scores import figure
 from mahrl.errors import InputError, Interrupted
-from mahrl.files import Location
 from mahrl.runs import code
 from mahrl.runs.archive import FileArchive
 from mahrl.runs.changes import as_begun, first_change
 from mahrl.runs.folder import Run, refuse_inside_results
 from mahrl.runs.signals import stop_requests
-from mahrl.scores import figure
 from mahrl.studies.cell import Order, carry_out
 from mahrl.studies.design import Design, read_design
 from mahrl.studies.folder import Cell, CellRun, Row, Study, horizon_of
 from mahrl.studies.on_ray import on_ray
 from mahrl.studies.pool import in_parallel
+from mahrl.system import files, machine, plugins
+from mahrl.system.files import Location
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,12 @@ import sys
 import traceback
 from typing import Any, NamedTuple
 
-from mahrl import api, files, machine, plugins
+from mahrl import api
 from mahrl.config import yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.errors import InputError, RunError
 from mahrl.studies.folder import CellRun
+from mahrl.system import files, machine, plugins
 
 
 class Order(NamedTuple):

@@ -14,15 +14,15 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from mahrl.config import yaml_text
+from mahrl.config.problems import first_problem
 from mahrl.config.resolve import for_eval, resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, locate, override_layer, read_layers, shipped
 from mahrl.errors import InputError, SettingError, suggest
-from mahrl.files import as_text
-from mahrl.problems import first_problem
 from mahrl.runs import format_1
 from mahrl.schema import Count, Settings, Whole, expecting, key, plain
 from mahrl.studies.folder import Cell
+from mahrl.system.files import as_text
 
 MOST_CELLS = 10_000
 LONGEST_NAME = 80  # of a folder

@@ -10,12 +10,12 @@ from typing import Any
 
 from filelock import FileLock
 
-from mahrl import files
 from mahrl.config import yaml_text
 from mahrl.errors import InputError
-from mahrl.files import Location, as_text
 from mahrl.runs import code
 from mahrl.runs.folder import STUDY_LISTING, Run
+from mahrl.system import files
+from mahrl.system.files import Location, as_text
 
 FORMAT_VERSION = 2  # of study.json
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mahrl import machine
 from mahrl.errors import InputError
 from mahrl.rollout.cluster import connected
 from mahrl.rollout.executor import ATTEMPTS
 from mahrl.studies.cell import Order, carry_out, note_failure
 from mahrl.studies.folder import CellRun
 from mahrl.studies.pool import POLL_SECONDS
+from mahrl.system import machine
 
 
 def _task(order: Order, working_folder: str, cores: int) -> None:

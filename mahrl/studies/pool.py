@@ -9,9 +9,9 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from mahrl import machine
 from mahrl.studies.cell import Order, note_failure
 from mahrl.studies.folder import CellRun
+from mahrl.system import machine
 
 POLL_SECONDS = 0.1  # between looks at a request to stop
 

@@ -1,0 +1,1 @@
+"""Small types that every part shares: arrays, spaces, seeds and schedules."""

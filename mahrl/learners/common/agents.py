@@ -1,0 +1,142 @@
+"""What on-policy and off-policy learning for a team's agents have in common."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mahrl.core.arrays import Array, Flags, Floats, Metrics, Parameters, State
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
+from mahrl.jobs import Result, Table
+from mahrl.learners.common.reward_scaling import RewardScaler
+from mahrl.learners.common.settings import AgentLearnerSettings
+from mahrl.learners.common.trainable import Trainable
+from mahrl.optimizer import Optimizer
+from mahrl.policies.inputs import standardised
+from mahrl.policies.scaling import Moments, ObservationScaler
+from mahrl.replay.streams import StreamReplay
+
+
+class AgentLearners(Optimizer):
+    """Provides "members" [1, groups, size]: a learner for each agent, or for each type."""
+
+    stack: Trainable
+    replay: StreamReplay | None = None
+
+    def __init__(
+        self,
+        settings: AgentLearnerSettings,
+        spec: Spec,
+        scaler: ObservationScaler | None,
+        reward_scaler: RewardScaler,
+        context: Context,
+    ) -> None:
+        self.spec, self.context, self.groups = spec, context, settings.groups(spec)
+        self._envs, self._inputs, self.scaler = settings.envs, settings.inputs(spec), scaler
+        self.reward_scaler = reward_scaler
+        self._metrics: list[Metrics] = []
+        self.bonuses: list[Callable[[Table], Array]] = []  # further rewards for a segment's streams
+        self._rewarding, self.central = settings, settings.central
+        self._dense = {spec.skill_names.index(k): v for k, v in settings.dense_rewards.items()}
+        self._states = Moments(1, spec.state_size if self.central == "state" else 0)
+
+    def paid(self, frames: Table) -> Table:
+        """With the rewards that are learned from, before any normalisation."""
+        rewards, settings = frames["rewards"], self._rewarding
+        if self._dense or settings.reward_weight != 1:
+            dense = sum(frames["skill_rewards"][..., i] * each for i, each in self._dense.items())
+            rewards = settings.reward_weight * rewards + dense
+        if settings.reward_mode != "raw":
+            rewards = np.sign(rewards) * (
+                np.log1p(abs(rewards)) if settings.reward_mode == "log" else 1
+            )
+        if settings.reward_bonus:
+            rewards = rewards + settings.reward_bonus * np.sign(rewards)
+        return frames | {"rewards": rewards}
+
+    def streams(self, result: Result) -> Table:
+        """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""
+        self.measure_states(result.transitions)
+        if self.scaler and self.scaler.is_blank:  # the first actors were blind, but it need not be
+            self.scaler.add(result.transitions)
+        streams = self.groups.streams(self.paid(result.transitions), self._envs)
+        if (model := self._rewarding.forward_model) and not model.buffer:  # it may share replay
+            streams["domain_rewards"] = self.groups.stack(result.transitions["rewards"], self._envs)
+        column = "rewards" if self.reward_scaler.takes_bonuses else "bonuses"
+        for bonuses in self.bonuses:
+            streams[column] = bonuses(streams) + streams.get(column, 0)
+        self.reward_scaler.add(streams)
+        return streams
+
+    def measure_states(self, frames: Table) -> None:
+        if self.central == "state":
+            self._states.add(frames["states"][None], np.ones((1, len(frames["states"])), bool))
+
+    def inputs(self, observations: Floats, times: Array) -> Floats:
+        """The networks' inputs, for observations [groups, *, *, size] and times [groups, *, *]."""
+        return self.inputs_under(self.scales(), observations, times)
+
+    def scales(self) -> Floats | None:
+        """What the scaler now is, for one who must go on seeing things alike."""
+        return self.scaler.scales[:, self.groups.members[:, :1], None] if self.scaler else None
+
+    def inputs_under(self, scales: Floats | None, observations: Floats, times: Array) -> Floats:
+        return self._inputs(observations, times[..., None], scales)
+
+    def team_inputs(self, observations: Floats, times: Array) -> Floats:
+        """The same, for observations [..., agents, size] and times [...]."""
+        scaler = self.scaler.scales if self.scaler else None
+        return self._inputs(observations, times[..., None, None], scaler)
+
+    def standard(self, states: Floats) -> Floats:
+        """States are in the domain's own units, so critics always get them standardised."""
+        return standardised(states, self._states.scaler()[:, 0])
+
+    def scaled(self, steps: Table) -> Array:
+        """The rewards to learn from, for columns [groups, ...]. Bonuses have no units to lose."""
+        rewards = self.reward_scaler(steps["rewards"], steps["terminated"])
+        return rewards + steps["bonuses"] if "bonuses" in steps else rewards
+
+    def restate(self, metric: str, times: Array, counted: Flags) -> None:
+        """Put a metric into the domain's units: a mean value of steps at `times` [groups, ...]."""
+        means = np.array([[metrics[metric]] for metrics in self._metrics])
+        times, counted = (each.reshape(len(means), -1) for each in (times, counted))
+        raw = self.reward_scaler.raw_returns(means, times) * counted
+        means = raw.sum(axis=1) / counted.sum(axis=1).clip(min=1)
+        for metrics, mean in zip(self._metrics, means.tolist(), strict=True):
+            metrics[metric] = mean
+
+    def metrics(self) -> Metrics:
+        return self.by_group(self._metrics)
+
+    def by_group(self, each: list[Metrics], prefix: str = "") -> Metrics:
+        return {
+            f"{prefix}{metric}/{name}": value
+            for name, metrics in zip(self.groups.names, each, strict=False)
+            for metric, value in metrics.items()
+        }
+
+    def learned(self) -> Parameters:
+        return self.stack.learned() | self.reward_scaler.learned()
+
+    def set_learned(self, learned: Parameters) -> None:
+        self.stack.set_learned(learned)
+        self.reward_scaler.set_learned(learned)
+
+    def state(self) -> State:
+        return {
+            "descents": self.stack.state(),
+            "reward_scaler": self.reward_scaler.state(),
+            "states": self._states.array,
+        }
+
+    def load(self, state: State) -> None:
+        self.stack.load(state["descents"])
+        self._states.array = state["states"]
+        self.reward_scaler.load(state["reward_scaler"])
+
+
+def joined(inputs: Floats, present: Flags) -> Floats:
+    """[..., agents * size] from [..., agents, size], blank unless `present` [..., agents, 1]."""
+    kept = inputs if present.all() else inputs * present
+    return kept.reshape(*inputs.shape[:-2], -1)

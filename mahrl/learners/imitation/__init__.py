@@ -1,0 +1,1 @@
+"""Learning from demonstrations, from a teacher, and from past successes."""

@@ -1,0 +1,1 @@
+"""Learned models that serve another learner, and never act."""

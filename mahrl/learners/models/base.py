@@ -1,0 +1,55 @@
+"""What the learners share that only serve others: models, encoders and fitness critics."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from torch import Tensor
+
+from mahrl.core.arrays import Metrics, Parameters, State
+from mahrl.core.context import Context
+from mahrl.groups import Groups
+from mahrl.jobs import Result
+from mahrl.learners.common.optimizers import Adam
+from mahrl.learners.common.trainable import Trainable
+from mahrl.networks.base import Network
+from mahrl.optimizer import Optimizer
+
+
+class ModelLearner(Optimizer):
+    """Networks for each group that never act. They lie in one vector, which Adam trains."""
+
+    def __init__(self, networks: Sequence[Network], groups: Groups, context: Context) -> None:
+        self._all, self._groups, self._context = networks, groups, context
+        drawn = [each.draw(len(groups), context.rng) for each in networks]
+        self._stack, self._metrics = Trainable(context), Metrics()
+        self._weights = self._stack.own("weights", np.concatenate(drawn, axis=1))
+        self._optimizer = self._stack.optimizers["weights"] = Adam(self._weights)
+
+    def _owned(self, weights: Tensor) -> list[tuple[Network, Tensor]]:
+        shares = weights.split_with_sizes([each.size for each in self._all], dim=1)
+        return [(each, own.contiguous()) for each, own in zip(self._all, shares, strict=True)]
+
+    def _by_group(self, metric: str, values: Iterable[float]) -> Metrics:
+        pairs = zip(self._groups.names, values, strict=True)
+        return {f"{metric}/{name}": float(value) for name, value in pairs}
+
+    def tell(self, result: Result) -> None:
+        """One that pays a bonus has already heard."""
+
+    def champion(self) -> Parameters:
+        return {}
+
+    def metrics(self) -> Metrics:
+        return self._metrics
+
+    def learned(self) -> Parameters:
+        return self._stack.learned()
+
+    def set_learned(self, learned: Parameters) -> None:
+        self._stack.set_learned(learned)
+
+    def state(self) -> State:
+        return {"descents": self._stack.state()}
+
+    def load(self, state: State) -> None:
+        self._stack.load(state["descents"])

@@ -1,0 +1,155 @@
+"""Learns forward dynamics and rewards, and scores them on each segment before it learns from it."""
+
+import numpy as np
+import torch
+
+from mahrl.core.arrays import Array, Flags, Metrics, Parameters, State
+from mahrl.core.context import Context
+from mahrl.core.spec import Spec
+from mahrl.groups import Groups
+from mahrl.jobs import Result, Table
+from mahrl.learners.models.base import ModelLearner
+from mahrl.learners.models.dynamics import Dynamics
+from mahrl.learners.models.settings import USUAL_BUFFER, USUAL_HORIZON, ForwardModelSettings
+from mahrl.networks.autograd import pullback
+from mahrl.policies.scaling import Moments
+from mahrl.replay.planes import Planes
+from mahrl.replay.streams import StreamReplay
+
+FARTHEST = 1e12  # keeps a poor model's drift finite
+
+
+class ForwardModel(ModelLearner):
+    """One for each group. Results hold `envs` runs of steps; `shared` is a learner's replay."""
+
+    def __init__(
+        self,
+        settings: ForwardModelSettings,
+        spec: Spec,
+        groups: Groups,
+        context: Context,
+        envs: int = 1,
+        warmup: int = 0,
+        shared: StreamReplay | None = None,
+    ) -> None:
+        self._settings, self._spec, self._networks = settings, spec, settings.networks(spec)
+        super().__init__(self._networks, groups, context)
+        self._envs, self._warmup, self._planes = envs, warmup, Planes(spec)
+        steps = -(-(settings.buffer or USUAL_BUFFER) // envs)
+        self._own = shared is None
+        self._replay = shared or StreamReplay(len(groups), envs * groups.members.shape[1], steps)
+        self._moments = Moments(len(groups), 2 * spec.observation_size + 1)
+        self._scaler = self._moments.scaler()  # as of its last update, which its weights fit
+        self._frames = self._updates = 0
+
+    def _dynamics(self) -> Dynamics:
+        weights = self._weights.numpy(force=True)
+        return Dynamics(self._spec, self._groups, self._networks, weights, self._scaler)
+
+    def tell(self, result: Result) -> None:
+        streams = self._groups.streams(result.transitions, self._envs)
+        self._metrics = self._errors(streams)
+        seen = streams["observations"], streams["next_observations"], streams["rewards"]
+        self._moments.add(_rows(Dynamics.columns(*seen)), _rows(streams["acted"]))
+        if self._own:
+            self._replay.add(self._planes.packed(streams | {"domain_rewards": streams["rewards"]}))
+        self._frames += result.frames
+
+    def _errors(self, streams: Table) -> Metrics:
+        """Medians, of the length of the error in an observation."""
+        model, acted = self._dynamics(), _rows(streams["acted"])
+        before, actions, after = (
+            _rows(streams[name]).astype(np.float32)
+            for name in ("observations", "actions", "next_observations")
+        )
+        expected, rewards = model.step(before, actions)
+        return (
+            self._medians("one_step", expected - after, acted)
+            | self._medians("no_change", before - after, acted)
+            | self._medians("reward", (rewards - _rows(streams["rewards"]))[..., None], acted)
+            | self._medians("many_step", *self._drift(model, streams))
+        )
+
+    def _drift(self, model: Dynamics, streams: Table) -> tuple[Array, Flags]:
+        """The errors after stretches on its own predictions; which lie within one episode."""
+        steps = streams["acted"].shape[1]
+        horizon = min(self._settings.horizon or USUAL_HORIZON, steps)
+
+        def at(name: str, step: int) -> Array:
+            return _rows(streams[name][:, step : steps - steps % horizon : horizon])
+
+        seen, whole = at("observations", 0), at("acted", 0).copy()
+        for step in range(horizon):
+            seen = model.step(seen, at("actions", step))[0].clip(-FARTHEST, FARTHEST)
+            whole &= at("acted", step) & (at("next_times", step) > step)
+        return seen - at("next_observations", horizon - 1), whole
+
+    def _medians(self, name: str, errors: Array, counted: Flags) -> Metrics:
+        sizes = np.linalg.norm(errors, axis=2)
+        return {
+            f"model_{name}_error/{group}": np.median(own[rows]).item()
+            for group, own, rows in zip(self._groups.names, sizes, counted, strict=True)
+            if rows.any()
+        }
+
+    def update(self) -> None:
+        settings, since = self._settings, self._frames - self._warmup
+        due = int(settings.pretraining + settings.updates_per_frame * since)
+        if not self._frames or since < 0 or due == self._updates:
+            return
+        self._scaler = self._moments.scaler()
+        model = self._dynamics()
+        for _ in range(due - self._updates):
+            errors = self._learn(model)
+        self._updates, losses = due, errors.square().mean(dim=(1, 2)).tolist()
+        self._stack.check(self._groups.names, losses, "the model of", "method.forward_model")
+
+    def _learn(self, model: Dynamics) -> torch.Tensor:
+        """One step on the squared errors of standardised targets, which it returns."""
+        settings, context, size = self._settings, self._context, self._spec.observation_size
+        rows = context.rng.integers(
+            len(self._replay.ring), size=(len(self._groups), settings.batch)
+        )
+        names = "observations", "next_observations", "domain_rewards", "actions", "acted"
+        *seen, actions, acted = (self._replay.take(name, rows) for name in names)
+        mean, scale = model.scaler[:, :, None, size:]
+        arrays = model.inputs(seen[0], actions), (model.columns(*seen)[..., size:] - mean) * scale
+        # What has never varied, such as padding, is predicted by its mean alone.
+        inputs, targets, counted = (
+            torch.from_numpy(each).to(context.device)
+            for each in (*arrays, acted[..., None] & (scale > 0))
+        )
+        outputs, pulls = zip(
+            *(pullback(each, own, inputs) for each, own in self._owned(self._weights)), strict=True
+        )
+        errors = (torch.cat(outputs, dim=2) - targets) * counted
+        slopes = (errors * (2 / settings.batch)).split(size, dim=2)
+        if settings.huber:
+            limit = 2 * settings.huber / settings.batch
+            slopes[0].clamp_(-limit, limit)
+        gradients = [pull(slope) for pull, slope in zip(pulls, slopes, strict=True)]
+        self._optimizer.step(torch.cat(gradients, dim=1), context.now(settings.rate))
+        return errors
+
+    def learned(self) -> Parameters:
+        return super().learned() | {"scaler": self._scaler, "moments": self._moments.array}  # type: ignore[return-value]
+
+    def set_learned(self, learned: Parameters) -> None:
+        super().set_learned(learned)
+        self._scaler, self._moments.array = learned["scaler"], learned["moments"].astype(float)
+
+    def state(self) -> State:
+        counters = {"frames": self._frames, "updates": self._updates}
+        return super().state() | counters | {"replay": self._replay.state() if self._own else None}
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._frames, self._updates = state["frames"], state["updates"]
+        if self._own:
+            self._replay.load(state["replay"])
+
+
+def _rows(column: Array) -> Array:
+    """[groups, rows, ...] from [groups, steps, streams, ...]."""
+    groups, steps, streams, *rest = column.shape
+    return column.reshape(groups, steps * streams, *rest)

@@ -1,0 +1,1 @@
+"""Learners that draw on a replay buffer."""

@@ -1,0 +1,1 @@
+"""The compiled products that networks use on a CPU."""

@@ -1,0 +1,1 @@
+"""Files, processes, threads, plugins and compiling."""

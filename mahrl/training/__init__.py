@@ -1,0 +1,1 @@
+"""What the loop decides for every method: its budget, and which team it keeps."""
