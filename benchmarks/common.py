@@ -86,7 +86,8 @@ def training_rate(config: object, overrides: list[str]) -> float:
 def first_job(config: Config) -> Job:
     optimizers = config.method.optimizers(config.spec, Context(np.random.default_rng(0))).values()
     parameters = {name: array for each in optimizers for name, array in each.ask().items()}
-    return config.plan().job(parameters, config.seed, Clock())
+    extra = [team for each in optimizers for team in each.extra_teams()]
+    return config.plan().job(parameters, config.seed, Clock(), extra)
 
 
 def table(header: list[str], rows: list[list[object]]) -> str:

@@ -1,9 +1,10 @@
 """What a domain provides: a batch of episodes, stepped together on arrays."""
 
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,9 +15,6 @@ from mahrl.core.sketch import Site, Sketch
 from mahrl.core.spec import Spec
 from mahrl.jobs import Job, Table
 from mahrl.schema import Part
-
-if TYPE_CHECKING:
-    from mahrl.domains.external.settings import ExternalSettings
 
 ROWS_IN_A_BATCH = 512  # agents in all its episodes, so that they stay in a core's cache
 
@@ -85,14 +83,6 @@ class Domain(ObservationBatch, ABC):
             each for each in type(self).__mro__ if {"step", "snapshots"} & vars(each).keys()
         )
         return "snapshots" in vars(ours)
-
-    def return_to(self, frames: Table) -> None:
-        """Begin every episode as it stood before a recorded transition [episodes, ...]."""
-        everyone = np.arange(len(self.seeds))
-        self.start(everyone, frames["seeds"])
-        self.times[:], self.active[:] = frames["next_times"] - 1, frames["acted"]
-        self.observations[:], self.action_mask[:] = frames["observations"], frames["action_mask"]
-        self.restore(everyone, frames["snapshots"].tolist())
 
     def picture(self, episode: int) -> Array:
         """[height, width, 3] bytes, for a domain that draws itself and has no sketches."""
@@ -184,16 +174,12 @@ class DomainSettings(Part, ABC):
         """The most episodes worth stepping together."""
         return max(ROWS_IN_A_BATCH // len(spec.agents), 16)
 
-    def with_skills(self, rewards: str | None) -> "DomainSettings":
-        """The domain as a method that uses skills needs it; `rewards` names a function for more."""
-        if rewards is None:
-            return self
-        from mahrl.domains.skill_function import SkillFunctionSettings
 
-        return cast(DomainSettings, SkillFunctionSettings(self, rewards))
+class BuiltInSettings(DomainSettings):
+    """Its world is imported only when it is built, since that loads numba."""
 
-    def opaque(self) -> "ExternalSettings":
-        """The domain as a plain PettingZoo env, which has no channels and no compiled masks."""
-        from mahrl.domains.external.settings import ExternalSettings
+    WORLD: ClassVar[str]
 
-        return ExternalSettings(**self.as_tree())
+    def build(self) -> Domain:
+        world: Domain = pkgutil.resolve_name(self.WORLD)(self)
+        return world

@@ -10,7 +10,7 @@ from pydantic import Field
 from mahrl.core.arrays import Array, Flags, Floats, Ints
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import Domain, DomainSettings
+from mahrl.domains.base import BuiltInSettings, Domain
 from mahrl.schema import Count, key
 
 CELL_PIXELS = 16
@@ -18,7 +18,7 @@ CELL_PIXELS = 16
 Side = Annotated[Count, Field(ge=4, le=256)]
 
 
-class GridSettings(DomainSettings):
+class GridSettings(BuiltInSettings):
     size: Side = key(16, "Cells along each side.")
     steps: Count = key(200, "Steps in an episode.")
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mahrl.demos.store import Demonstrations
     from mahrl.evaluation.recording import record
     from mahrl.reports.page import report
-    from mahrl.runs.folder import Run
+    from mahrl.runs.run import Run
     from mahrl.runs.team import Team
     from mahrl.studies.ablation import ablate
     from mahrl.studies.folder import Study

@@ -21,7 +21,8 @@ from mahrl.runs.changes import (
     refuse_spent_budget,
     schedule_remarks,
 )
-from mahrl.runs.folder import Run, refuse_inside_results
+from mahrl.runs.folder import refuse_inside_results
+from mahrl.runs.run import Run
 from mahrl.runs.team import Team, trained_as
 from mahrl.system import files, plugins
 from mahrl.system.files import Location
@@ -186,7 +187,7 @@ def evaluate(
         from mahrl.evaluation.trace import trace_rows
 
         files.write_csv(file, trace_rows(config.worlds["test"], config.spec, result.transitions))
-    return scores.report(result) | scores.by_column(trial.columns())
+    return scores.report(result) | scores.by_variant(trial.variants())
 
 
 @plugins.one_version()

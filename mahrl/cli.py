@@ -142,7 +142,7 @@ def evaluate(
 ) -> None:
     """Score a run's team, in its own world or a changed one."""
     from mahrl.core.scores import describe
-    from mahrl.runs.folder import Run
+    from mahrl.runs.folder import RunFolder
     from mahrl.runs.team import trained_as
 
     with _only_json(as_json):
@@ -158,7 +158,7 @@ def evaluate(
             trust=trust,
             accept_changes=accept_changes,
         )
-    sides = trained_as(Run(folder))[1].sides
+    sides = trained_as(RunFolder(folder))[1].sides
     print(json.dumps(scores) if as_json else describe(scores, sides))
 
 

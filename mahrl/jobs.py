@@ -1,9 +1,10 @@
 """What is asked of a rollout, and what comes back."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,11 +34,19 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Flashback:
-    """Makes a job's episodes go on from recorded frames, for at most so many steps."""
+class Start(ABC):
+    """Begins a job's episodes in some other way than by a reset, and may end them sooner."""
 
-    frames: Table  # [episodes, ...] rows of transitions that were recorded with snapshots
-    steps: int | None = None
+    steps: int | None = None  # the most that they go on for
+
+    @abstractmethod
+    def part(self, episodes: slice) -> "Start": ...
+
+    @abstractmethod
+    def begin(self, domain: Any, policy: Any) -> None: ...
+
+    @abstractmethod
+    def after_step(self, domain: Any) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Job:
     world: World = "train"
     most_steps: int | None = None  # the budget's own limit on an episode
     segment: Segment | None = None
-    flashback: Flashback | None = None
+    start: Start | None = None
     with_states: bool = False  # record the domain's `state` too
     with_snapshots: bool = False  # and its `snapshots`; every episode must then be recorded
     copies: int | None = None  # ask for the domain's `counterfactuals`, with so many copies
@@ -72,7 +81,7 @@ class Job:
     @property
     def steps(self) -> int | None:
         """After how many it stops, though episodes are in flight."""
-        stretch = self.segment or self.flashback
+        stretch = self.segment or self.start
         return stretch.steps if stretch else None
 
     def split(self, most_episodes: int, workers: int = 1) -> list["Job"]:
@@ -100,8 +109,6 @@ class Job:
             carry = rows_of(segment.carry, episodes)
             history = segment.history and segment.history[episodes]
             segment = replace(segment, carry=carry, history=history, slot=episodes.start)
-        if flashback := self.flashback:
-            flashback = replace(flashback, frames=rows_of(flashback.frames, episodes))
         return replace(
             self,
             parameters={
@@ -113,7 +120,7 @@ class Job:
             noise=self.noise[teams, episodes],
             recorded=self.recorded[teams, episodes],
             segment=segment,
-            flashback=flashback,
+            start=self.start and self.start.part(episodes),
         )
 
     def for_holder_of(self, slots: set[int]) -> "Job":

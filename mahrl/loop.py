@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from mahrl.core.context import Context
 from mahrl.domains.sides import ConflictWatch
 from mahrl.errors import RunError
 from mahrl.jobs import Job, Result
-from mahrl.optimizer import Optimizer
 from mahrl.rollout.executor import Executor
 from mahrl.training.budget import Counters, FrameBudget, Waves
 from mahrl.training.validation import Validation
@@ -55,7 +55,8 @@ class Loop:
         with self._timed("ask"):
             reserve = self._make_room()
             parameters = _merged({name: each.ask() for name, each in self.optimizers.items()})
-            job = self.plan.job(parameters, self.config.seed, counters)
+            extra_teams = [team for each in optimizers for team in each.extra_teams()]
+            job = self.plan.job(parameters, self.config.seed, counters, extra_teams)
             waves = Waves(job, self.budget, reserve)
             self._submit(waves.next())
         with self._timed("update"):
@@ -71,7 +72,7 @@ class Loop:
         counters.episodes += len(played.lengths)
         counters.mean_length = played.frames / job.seeds.size
         for optimizer in optimizers:
-            self._run_errands(optimizer, reserve)
+            optimizer.roll_out(partial(self._play_extra, reserve))
 
         metrics = scores.tagged("train", scores.means(result))
         for optimizer in optimizers:
@@ -90,14 +91,14 @@ class Loop:
             results.append(self.play(waves.next(spent=results[-1].frames)))
         return Result.join(results) if len(results) > 1 else results[0]
 
-    def _run_errands(self, optimizer: Optimizer, reserve: int) -> None:
-        while job := optimizer.errand():
-            job = self.budget.shortened(job, reserve)
-            if job.steps == 0:
-                return
-            with self._timed("errands"):
-                optimizer.debrief(result := self.play(job))
-            self.counters.frames += result.frames
+    def _play_extra(self, reserve: int, job: Job) -> Result | None:
+        job = self.budget.shortened(job, reserve)
+        if 0 in (job.steps, job.most_steps):
+            return None
+        with self._timed("extra_rollouts"):
+            result = self.play(job)
+        self.counters.frames += result.frames
+        return result
 
     def _generation_frames(self) -> int:
         return self.plan.likely_frames(self.budget.most_steps, self.counters.mean_length)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from mahrl.core.arrays import Array, Metrics, Parameters, State
 from mahrl.core.spec import Spec
 from mahrl.jobs import Job, Result, Table
+from mahrl.plans import ExtraTeam
 from mahrl.schema import Settings
 
 
@@ -44,12 +45,12 @@ class Optimizer(ABC):
     def tell(self, result: Result) -> None:
         """Take in what the teams from `ask` played."""
 
-    def errand(self) -> Job | None:
-        """After `tell`, until it gives None: a flashback of its own. Its frames count."""
-        return None
+    def extra_teams(self) -> list[ExtraTeam]:
+        """After `ask`: teams of its own that play in this generation, and are not scored."""
+        return []
 
-    def debrief(self, result: Result) -> None:  # noqa: B027
-        """Take in what its errand played."""
+    def roll_out(self, play: Callable[[Job], Result | None]) -> None:  # noqa: B027
+        """After `tell`: play further jobs. `play` gives None once the budget has no room."""
 
     @abstractmethod
     def champion(self) -> Parameters:

@@ -2,17 +2,25 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from mahrl.core.arrays import Array, Ints, Parameters, Seeds, State
+from mahrl.core.arrays import Array, Parameters, Seeds, State
 from mahrl.core.context import Clock
 from mahrl.core.seeds import episode_seeds
 from mahrl.jobs import Job, Result, Segment, Table
 
 GROWTH = 1.5  # of episodes' mean length, that is allowed for from one generation to the next
+
+
+class ExtraTeam(NamedTuple):
+    """A team that plays in worlds of its own. A probe looks for hard ones; any other explores."""
+
+    parameters: Parameters  # [1, ...] those that differ from the scored teams'
+    is_probe: bool = False
 
 
 class Plan(ABC):
@@ -21,7 +29,9 @@ class Plan(ABC):
     episodes: int  # for each team, played side by side
 
     @abstractmethod
-    def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job: ...
+    def job(
+        self, parameters: Parameters, seed: int, clock: Clock, extra: Sequence[ExtraTeam] = ()
+    ) -> Job: ...
 
     @abstractmethod
     def most_frames(self, episode_steps: int) -> int:
@@ -67,26 +77,23 @@ class Episodes(Plan):
     recorded: int = 0  # at least so many are recorded, whether they explore or not
     copies: int | None = None  # see `Job.copies`
     own_worlds: bool = False  # for teams that are not compared
-    # Further teams play in worlds of their own, and are not scored.
-    # Scouts play the parameter "champion". Their worst worlds replace up to `rematches` new ones.
-    probes: int = 0
-    rematches: int = 0
-    # Guests explore with the parameter "guest", which is replaced by a flag for each team.
-    guests: int = 0
-    # Practice teams explore too. The parameter "practice" counts them through the run, else -1.
-    practice: int = 0
-    practice_until: int | None = None  # in frames
+    probes: int = 0  # copies of the probe team, whose worst worlds are played again
+    rematches: int = 0  # the most such worlds in a generation
+    explorers: int = 0  # the most other extra teams
     _hard: Seeds = field(default_factory=lambda: np.zeros(0, np.uint64))
     _fewer: int | None = None  # episodes, as the budget ends
 
     @property
     def _extra(self) -> int:
-        return self.probes + self.guests + self.practice
+        return self.probes + self.explorers
 
-    def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job:
+    def job(
+        self, parameters: Parameters, seed: int, clock: Clock, extra: Sequence[ExtraTeam] = ()
+    ) -> Job:
         teams, episodes, generation = self.teams, self._fewer or self.episodes, clock.generations
-        practises = self.practice_until is None or clock.frames < self.practice_until
-        rows = np.arange(teams + self._extra - (0 if practises else self.practice))
+        probes = [team for team in extra if team.is_probe] * self.probes
+        extra = probes + [team for team in extra if not team.is_probe]
+        rows = np.arange(teams + len(extra))
         # Teams record different episodes, so that every world is recorded.
         turn = (np.arange(episodes) - rows[:, None]) % episodes
         turn[teams:], turn[teams + self.probes :] = episodes, -1
@@ -102,26 +109,19 @@ class Episodes(Plan):
         action_seeds = ~stream(teams + self._extra)[: len(rows)]
         noise, recorded = turn < self.exploring, turn < max(self.exploring, self.recorded)
         arrays = seeds, action_seeds, noise.astype(float), recorded
-        return Job(
-            self._seated(parameters, rows, generation), *arrays, self.gamma, copies=self.copies
-        )
+        return Job(self._joined(parameters, extra), *arrays, self.gamma, copies=self.copies)
 
-    def _seated(self, parameters: Parameters, rows: Ints, generation: int) -> Parameters:
-        """The parameters of all the teams, the further ones included."""
-        given: Table = dict(parameters)
-        champion, beyond = given.pop("champion", None), rows - self.teams - self.probes
-        if len(rows) == self.teams:
-            return given
-        given = {k: v[rows % self.teams] if len(v) > 1 else v for k, v in given.items()}
-        if self.probes:
-            given["members"][self.teams :][: self.probes] = champion
-        if self.guests:
-            is_guest = (beyond >= 0) & (beyond < self.guests)
-            given["members"][is_guest], given["guest"] = given["guest"], is_guest
-        if self.practice:
-            counted = generation * self.practice + beyond - self.guests
-            given["practice"] = np.where(beyond < self.guests, -1, counted)
-        return given
+    def _joined(self, parameters: Parameters, extra: Sequence[ExtraTeam]) -> Parameters:
+        """The parameters of all the teams, the extra ones included."""
+        differing = {name for team in extra for name in team.parameters}
+        rows, joined = np.arange(self.teams + len(extra)), dict(parameters)
+        for name, array in parameters.items() if extra else ():
+            if len(array) > 1 or name in differing:
+                joined[name] = array[rows % len(array)]
+        for row, team in enumerate(extra, self.teams):
+            for name, array in team.parameters.items():
+                joined[name][row] = array[0]
+        return joined
 
     def advance(self, result: Result) -> Result:
         scored = self.teams * (self._fewer or self.episodes)
@@ -155,15 +155,7 @@ class Episodes(Plan):
 
     def most_recorded(self, episode_steps: int) -> int:
         scored = self.teams * max(self.exploring, self.recorded)
-        return (scored + (self.guests + self.practice) * self.episodes) * episode_steps
-
-
-class Errands(NamedTuple):
-    """What a generation's errands may take: a share of its own frames, and one errand more."""
-
-    share: float = 0.0
-    episodes: int = 0
-    steps: int | None = None
+        return (scored + self.explorers * self.episodes) * episode_steps
 
 
 @dataclass
@@ -179,21 +171,21 @@ class Segments(Plan):
     steps: int
     with_states: bool = False
     with_snapshots: bool = False
-    errands: Errands = field(default_factory=Errands)
+    # The most frames that optimizers' own rollouts add, from the plan's and an episode's steps.
+    extra_frames: Callable[[int, int], int] = lambda own, episode_steps: 0
     teams: int = 1
     _carry: Table = field(default_factory=dict)
     _history: list[list[Array]] = field(default_factory=list)
 
-    def job(self, parameters: Parameters, seed: int, clock: Clock) -> Job:
+    def job(
+        self, parameters: Parameters, seed: int, clock: Clock, extra: Sequence[ExtraTeam] = ()
+    ) -> Job:
         carry, shape = self._carry, (1, self.episodes)
         seeds = (carry["seeds"] if carry else episode_seeds(seed, "train", 0, self.episodes))[None]
         segment = Segment(self.steps, self.episodes, carry, self._history)
         flags = np.ones(shape), np.ones(shape, bool)
-        wanted: dict[str, Any] = {
-            "with_states": self.with_states,
-            "with_snapshots": self.with_snapshots,
-        }
-        return Job(parameters, seeds, ~seeds, *flags, segment=segment, **wanted)
+        job = Job(parameters, seeds, ~seeds, *flags, segment=segment)
+        return replace(job, with_states=self.with_states, with_snapshots=self.with_snapshots)
 
     def advance(self, result: Result) -> Result:
         self._carry, actions = result.carry, result.transitions["actions"]
@@ -206,8 +198,8 @@ class Segments(Plan):
         return result
 
     def most_frames(self, episode_steps: int) -> int:
-        (share, episodes, steps), own = self.errands, self.episodes * self.steps
-        return own + math.ceil(share * own) + episodes * min(steps or episode_steps, episode_steps)
+        own = self.episodes * self.steps
+        return own + self.extra_frames(own, episode_steps)
 
     def most_recorded(self, episode_steps: int) -> int:
         return self.episodes * self.steps

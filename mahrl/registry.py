@@ -3,12 +3,14 @@
 import pkgutil
 from importlib import metadata
 from inspect import isabstract
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mahrl.core.spec import Spec
 from mahrl.errors import InputError, SettingError, nearest, suggest
-from mahrl.schema import Part
 from mahrl.system import plugins
+
+if TYPE_CHECKING:
+    from mahrl.schema import Part
 
 # What a user's own part must derive from.
 BASES = {
@@ -129,7 +131,7 @@ def place_of(name: str) -> str | None:
     return next((point.module for point in points if point), None)
 
 
-def settings_class(kind: str, name: Any) -> type[Part]:
+def settings_class(kind: str, name: Any) -> "type[Part]":
     """The keys of the part called `name`."""
     name = canonical_id(kind, name)
     is_family = kind == "domain" and name.partition(":")[0] in FAMILIES

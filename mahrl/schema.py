@@ -17,6 +17,7 @@ from pydantic import (
     field_validator,
 )
 
+from mahrl import registry
 from mahrl.errors import SettingError
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ class Settings(BaseModel):
         """A part's id picks its class. Ids and choices are taken in any letter case."""
         kind = cls.model_fields[str(info.field_name)].annotation
         if is_part(kind) and isinstance(value, str | dict):
-            from mahrl import registry
-
             keys = value if isinstance(value, dict) else {"id": value}
             name = registry.canonical_id(kind.KIND, keys.get("id"))
             return registry.settings_class(kind.KIND, name).model_validate(keys | {"id": name})

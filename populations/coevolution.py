@@ -13,6 +13,7 @@ from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
 from mahrl.networks.base import Network
 from mahrl.optimizer import Optimizer
+from mahrl.plans import ExtraTeam
 from mahrl.populations.credit import TeamReturn
 from mahrl.populations.settings import CoevolutionSettings
 from mahrl.populations.ssne import Populations
@@ -33,14 +34,14 @@ class Migration(NamedTuple):
 
 
 class Coevolution(Optimizer):
-    """Provides "members" [teams, groups, size], and the "champion" for scouts.
+    """Provides "members" [teams, groups, size], and its champion as the probe team.
 
     Under a sparse reward, teams of strangers almost never score. So until some team does better
     than another, agents of a type share their genomes, play beside their own copies, and are
     redrawn every generation. After that the populations are founded, and each goes its own way.
 
-    The first `trial_generations` cannot found them. `tie_breaker` gives a number for each episode that
-    ranks teams whose returns tie. They breed when next asked, so checkpoints hold scored members.
+    The first `trial_generations` cannot found them. `tie_breaker` gives each episode a number
+    that ranks teams whose returns tie. They breed when next asked, so checkpoints hold scored ones.
     """
 
     def __init__(
@@ -82,11 +83,14 @@ class Coevolution(Optimizer):
             self._renew()
         self.teams, candidates = self._form(), populations.genomes
         if self.teams.max() >= self._roster.champion:
-            guests = [self._champions[:, None], populations.famous()]
-            candidates = np.concatenate([candidates, *guests], axis=1)
+            partners = [self._champions[:, None], populations.famous()]
+            candidates = np.concatenate([candidates, *partners], axis=1)
         self._playing = candidates[np.arange(len(self.names)), self.teams]
         members = self._playing.reshape(len(self.teams), len(self._groups), -1)
-        return {"members": members, "champion": self.champion()["members"]}
+        return {"members": members}
+
+    def extra_teams(self) -> list[ExtraTeam]:
+        return [ExtraTeam(self.champion(), is_probe=True)]
 
     def _renew(self) -> None:
         populations, migrants = self.populations, None

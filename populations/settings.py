@@ -18,7 +18,7 @@ from mahrl.populations.formation import Formation, Roster, WithChampions, WithTh
 from mahrl.populations.variation import Variation
 from mahrl.schema import Count, Settings, Share, Whole, Widths, changed, key, part, section
 
-FIRST_KIND = 0.15  # for each team, where there are rematches
+PROBES = 0.15  # for each team, where there are rematches
 
 PopulationPer = Literal["agent", "type", "team"]
 
@@ -119,7 +119,7 @@ class CoevolutionSettings(NetworkSettings):
             self.episodes,
             self.gamma,
             recorded=max(count, int(recorded or self.selection.anchors > 0)),
-            probes=math.ceil(FIRST_KIND * teams) if rematches else 0,
+            probes=math.ceil(PROBES * teams) if rematches else 0,
             rematches=rematches,
             copies=self.credit.copies(spec),
         )

@@ -8,7 +8,7 @@ import mahrl
 from mahrl.config.sources import shipped
 from mahrl.core.context import Clock, Context
 from mahrl.jobs import Job, Result
-from mahrl.plans import Episodes
+from mahrl.plans import Episodes, ExtraTeam
 from mahrl.policies.options import Options
 from mahrl.rollout.lockstep import roll_out
 
@@ -102,13 +102,14 @@ def test_practice_teams_play_one_skill_each_and_their_frames_count():
     assert practised["replay/fill"] == 1
 
 
-def test_the_scouts_worst_worlds_are_played_again_until_others_take_their_place():
+def test_a_probes_worst_worlds_are_played_again_until_others_take_their_place():
     plan = Episodes(teams=2, episodes=4, probes=1, rematches=2)
-    parameters = {"members": np.zeros((2, 1, 1)), "champion": np.ones((1, 1, 1))}
+    parameters = {"members": np.zeros((2, 1, 1))}
+    probe = ExtraTeam({"members": np.ones((1, 1, 1))}, is_probe=True)
 
-    def generation(number, *scouted):
-        job = plan.job(parameters, 1, Clock(0, number))
-        heard = plan.advance(Result(*[np.array([0] * 8 + list(scouted))] * 3))
+    def generation(number, *probed):
+        job = plan.job(parameters, 1, Clock(0, number), [probe])
+        heard = plan.advance(Result(*[np.array([0] * 8 + list(probed))] * 3))
         assert (job.parameters["members"].ravel().tolist(), len(heard.returns)) == ([0, 0, 1], 8)
         assert (job.seeds[0] == job.seeds[1]).all()
         return job.seeds[0].tolist(), job.seeds[2].tolist()

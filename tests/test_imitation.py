@@ -11,12 +11,13 @@ from support import ROOT, configure, outcome
 from test_methods import MIXED, final_value, train
 
 import mahrl
-from mahrl.jobs import Flashback, Job, rows_of
+from mahrl.jobs import Job, rows_of
 from mahrl.learners.common import losses
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.replay.experience import Unfinished
 from mahrl.replay.returns import discounted_returns
 from mahrl.rollout.lockstep import roll_out
+from mahrl.rollout.start_states import StartStates
 from mahrl.runs.inheritance import inherit
 from mahrl.runs.launch import prepared
 
@@ -48,8 +49,8 @@ def test_a_restored_episode_continues_exactly(domain):
         played = roll_out(replace(job, with_snapshots=True), policy, one)
         whole, ends = played.transitions, played.lengths.cumsum()
         starts = ends - played.lengths // [1, 2, 4]
-        flashback = Flashback(rows_of(whole, starts))
-        again = roll_out(replace(job, flashback=flashback), policy, other).transitions
+        start = StartStates(frames=rows_of(whole, starts))
+        again = roll_out(replace(job, start=start), policy, other).transitions
     rest = rows_of(whole, np.concatenate(list(map(np.arange, starts, ends))))
     for name, column in again.items():
         np.testing.assert_array_equal(column, rest[name], name)

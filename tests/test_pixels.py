@@ -16,7 +16,7 @@ import mahrl
 from mahrl.core.spaces import Picture, Space
 from mahrl.domains.atari.world import _push, _taps
 from mahrl.evaluation import saliency
-from mahrl.jobs import Flashback, Job, rows_of
+from mahrl.jobs import Job, rows_of
 from mahrl.learners.common import optimizers
 from mahrl.networks import autograd
 from mahrl.networks.convolution import Convolution, Convolutional
@@ -26,6 +26,7 @@ from mahrl.networks.routed import cross
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.replay.planes import Planes, unpack
 from mahrl.rollout.lockstep import roll_out
+from mahrl.rollout.start_states import StartStates
 from mahrl.system import files
 
 CATCH = f"{ROOT}/examples/catch.py:Catch"
@@ -201,7 +202,7 @@ def test_a_lost_life_ends_the_return_but_not_the_game():
         first = rows_of(
             roll_out(replace(job, with_snapshots=True), policy, domain).transitions, [0]
         )
-        refreshed = roll_out(replace(job, flashback=Flashback(first)), policy, domain)
+        refreshed = roll_out(replace(job, start=StartStates(frames=first)), policy, domain)
     assert refreshed.frames == played.transitions["terminated"].argmax() + 1
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import Domain, DomainSettings
+from mahrl.domains.base import BuiltInSettings, DomainSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.schema import Count, Share, key
 
@@ -19,9 +19,10 @@ MOST_FRAMES = 108_000  # of the console: half an hour of play
 CONSOLE_BYTES = 2**21
 
 
-class AtariSettings(DomainSettings):
+class AtariSettings(BuiltInSettings):
     """Atari games, seen as stacks of 84x84 grey planes. Needs the extra `atari`."""
 
+    WORLD = "mahrl.domains.atari.world:Atari"
     WANTS_WORKERS = True
 
     game: str = key("pong", "ALE's name for it, such as `ms_pacman` or `MsPacman`.")
@@ -73,11 +74,6 @@ class AtariSettings(DomainSettings):
 
     def batch_episodes(self, spec: Spec) -> int:
         return 16
-
-    def build(self) -> Domain:
-        from mahrl.domains.atari.world import Atari
-
-        return Atari(self)
 
 
 def open_console(game: str) -> "ALEInterface":

@@ -7,16 +7,17 @@ from mahrl.core.arrays import Floats
 from mahrl.core.sketch import Site
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import Domain, DomainSettings
+from mahrl.domains.base import BuiltInSettings
 from mahrl.schema import Count, key
 
 TOP_SPEEDS = (0.1, 0.1, math.radians(10))  # m/s along x and y; rad/s
 TABLE, OBSTACLE, OBSTACLE_RADIUS, TARGET_RADIUS = (3.7, 2.4), (1.2, 1.2), 0.2, 0.3
 
 
-class DockingSettings(DomainSettings):
+class DockingSettings(BuiltInSettings):
     """A planar chaser docks with a spinning target, after Hovell and Ulrich (2020)."""
 
+    WORLD = "mahrl.domains.docking.world:Docking"
     SKETCHES = True
 
     steps: Count = key(900, "Steps of 0.2 s. The goal moves closer after half of them.")
@@ -46,8 +47,3 @@ class DockingSettings(DomainSettings):
     def sites(self, states: Floats) -> tuple[tuple[float, float], list[Site]]:
         target = Site("target", states.item(0, 3), states.item(0, 4), TARGET_RADIUS)
         return TABLE, [target, *[Site("obstacle", *OBSTACLE, OBSTACLE_RADIUS)] * self.obstacle]
-
-    def build(self) -> Domain:
-        from mahrl.domains.docking.world import Docking
-
-        return Docking(self)

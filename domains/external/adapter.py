@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain
 from mahrl.domains.external.interface import MisfitError, from_reset, from_step
-from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError, suggest, with_traceback
 from mahrl.jobs import Table
 from mahrl.system import plugins
 from mahrl.system.crash_context import CRASH_CONTEXT
+
+if TYPE_CHECKING:
+    from mahrl.domains.external.settings import ExternalSettings
 
 ENDLESS_STEPS = 100_000  # an episode this long, in an env that states no limit, is an error
 
@@ -23,7 +25,9 @@ _NO_INFO: Mapping[str, Any] = {}
 
 
 class Adapter(Domain):
-    def __init__(self, settings: ExternalSettings, spec: Spec, skill_function: str | None) -> None:
+    def __init__(
+        self, settings: "ExternalSettings", spec: Spec, skill_function: str | None
+    ) -> None:
         super().__init__(spec)
         self._settings = settings
         self._envs = [self._open()]

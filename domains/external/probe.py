@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,11 +13,13 @@ from mahrl.core.spaces import Space
 from mahrl.core.spec import Skill, Spec
 from mahrl.domains.external.adapter import Adapter
 from mahrl.domains.external.interface import step_limit
-from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import InputError, RunError, SettingError, with_traceback
 
+if TYPE_CHECKING:
+    from mahrl.domains.external.settings import ExternalSettings
 
-def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Spec:
+
+def probe(settings: "ExternalSettings", wants_skills: bool, skill_function: str | None) -> Spec:
     with blaming(settings):
         with closing(settings.open()) as env:
             spec = _read(env, settings.max_episode_steps)
@@ -25,7 +27,7 @@ def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | 
 
 
 @contextmanager
-def blaming(settings: ExternalSettings) -> Iterator[None]:
+def blaming(settings: "ExternalSettings") -> Iterator[None]:
     """Turns whatever goes wrong in a first use of the env into a SettingError."""
     try:
         yield
@@ -93,7 +95,7 @@ def _describe(space: Any, is_action: bool) -> Space:
     raise SettingError("id", f"no method takes a {type(space).__name__} {role}; they take {taken}")
 
 
-def _with_skills(spec: Spec, settings: ExternalSettings, function: str | None) -> Spec:
+def _with_skills(spec: Spec, settings: "ExternalSettings", function: str | None) -> Spec:
     """Skills show only in a step's infos, so this takes one step."""
     with closing(Adapter(settings, spec, function)) as adapter:
         adapter.reset(np.zeros(1, np.uint64), np.ones(1, bool))

@@ -93,9 +93,6 @@ class ExternalSettings(DomainSettings):
     def batch_episodes(self, spec: Spec) -> int:
         return ENVS_IN_A_BATCH
 
-    def opaque(self) -> "ExternalSettings":
-        return self
-
     def with_skills(self, rewards: str | None) -> "ExternalSettings":
         copy = ExternalSettings(**{name: getattr(self, name) for name in self.model_fields_set})
         copy._wants_skills, copy._skill_function, copy._findings = True, rewards, self._findings

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import Domain, DomainSettings
+from mahrl.domains.base import BuiltInSettings
 from mahrl.schema import Count, Share, key
 
 CELLS = "#.SKDTE"
@@ -27,8 +27,10 @@ MAZE = (
 Row = Annotated[str, Field(min_length=1, max_length=LONGEST_SIDE)]
 
 
-class KeyDoorSettings(DomainSettings):
+class KeyDoorSettings(BuiltInSettings):
     """Fetch a key, open a door and reach the treasure, after Oh et al. (2018)."""
+
+    WORLD = "mahrl.domains.key_door.world:KeyDoor"
 
     maze: Annotated[tuple[Row, ...], Field(min_length=1, max_length=LONGEST_SIDE)] = key(
         MAZE,
@@ -60,8 +62,3 @@ class KeyDoorSettings(DomainSettings):
             has_script=True,
             is_scaled=True,
         )
-
-    def build(self) -> Domain:
-        from mahrl.domains.key_door.world import KeyDoor
-
-        return KeyDoor(self)

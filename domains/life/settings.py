@@ -1,12 +1,13 @@
 """Life's keys."""
 
-from mahrl.domains.base import Domain
 from mahrl.domains.grid import GridSettings
 from mahrl.schema import Share, key
 
 
 class LifeSettings(GridSettings):
     """Keep Conway's Life on a torus populous, by bringing one cell to life in each step."""
+
+    WORLD = "mahrl.domains.life.world:Life"
 
     alive: Share = key(0.2, "The chance that a cell is alive at first.")
     target: Share | None = key(
@@ -16,8 +17,3 @@ class LifeSettings(GridSettings):
     @property
     def planes(self) -> int:
         return 1 + (self.target is not None)
-
-    def build(self) -> Domain:
-        from mahrl.domains.life.world import Life
-
-        return Life(self)

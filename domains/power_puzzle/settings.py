@@ -4,7 +4,6 @@ from typing import Self
 
 from pydantic import model_validator
 
-from mahrl.domains.base import Domain
 from mahrl.domains.grid import GridSettings
 from mahrl.errors import SettingError
 from mahrl.schema import Count, key
@@ -15,6 +14,8 @@ MOST_COVER = 0.3  # of the map; beyond it, random placing may never find room
 
 class PowerPuzzleSettings(GridSettings):
     """Wire zones to a power plant: a stand-in for the Micropolis task of Earle (2020)."""
+
+    WORLD = "mahrl.domains.power_puzzle.world:PowerPuzzle"
 
     zones: Count = key(5, "Zones of 3x3 cells, beside one plant of 4x4.")
 
@@ -29,8 +30,3 @@ class PowerPuzzleSettings(GridSettings):
     @property
     def planes(self) -> int:
         return 4
-
-    def build(self) -> Domain:
-        from mahrl.domains.power_puzzle.world import PowerPuzzle
-
-        return PowerPuzzle(self)

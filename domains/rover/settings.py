@@ -10,7 +10,7 @@ from mahrl.core.arrays import Floats
 from mahrl.core.sketch import Site
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Skill, Spec
-from mahrl.domains.base import Domain, DomainSettings
+from mahrl.domains.base import BuiltInSettings
 from mahrl.errors import SettingError, suggest
 from mahrl.schema import (
     REPLACED,
@@ -73,9 +73,10 @@ class Layout(Settings):
     )
 
 
-class RoverSettings(DomainSettings):
+class RoverSettings(BuiltInSettings):
     """UAVs and trucks complete points of interest (POIs), together and in order."""
 
+    WORLD = "mahrl.domains.rover.world:Rover"
     SKETCHES = True
     DEFAULTS: ClassVar = {
         "validation": {"episodes": 400},
@@ -164,11 +165,6 @@ class RoverSettings(DomainSettings):
             has_counterfactuals=True,
             state_size=2 * len(kinds) + 3 * sum(kind.count for kind in self.pois.values()),
         )
-
-    def build(self) -> Domain:
-        from mahrl.domains.rover.world import Rover
-
-        return Rover(self)
 
     def places(self, states: Floats) -> Floats:
         return states[:, : 2 * len(self.agent_kinds())].reshape(len(states), -1, 2)

@@ -38,9 +38,9 @@ def report(result: Result) -> dict[str, Any]:
     return {"episodes": episodes, "return": None, "success": None} | means(result) | deviation
 
 
-def by_column(columns: dict[str, Result]) -> Metrics:
-    """The means of each column of a fractal network, such as "column_0/return"."""
-    return {k: v for name, each in columns.items() for k, v in tagged(name, means(each)).items()}
+def by_variant(results: dict[str, Result]) -> Metrics:
+    """The means of each of a team's variants, under its name."""
+    return {k: v for name, each in results.items() for k, v in tagged(name, means(each)).items()}
 
 
 def tagged(prefix: str, metrics: Metrics) -> Metrics:
@@ -73,6 +73,6 @@ def describe(scores: dict[str, Any], sides: Iterable[str] = ()) -> str:
         return text if success is None else f"{text}, success {success:.3f}"
 
     lines = [f"{figures('')} over {scores['episodes']:,} held-out episodes"]
-    while f"{(column := f'column_{len(lines) - 1}')}/return" in scores:
-        lines.append(f"  {column} alone: {figures(f'{column}/')}")
+    for variant in (name.removesuffix("/return") for name in scores if name.endswith("/return")):
+        lines.append(f"  {variant} alone: {figures(f'{variant}/')}")
     return "\n".join(lines)

@@ -13,11 +13,13 @@ from mahrl.core.arrays import Floats
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.settings import ExternalSettings
+from mahrl.domains.skills import opaque
 from mahrl.errors import RunError
 from mahrl.groups import Groups
-from mahrl.jobs import Flashback, Job, rows_of
+from mahrl.jobs import Job, rows_of
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
+from mahrl.rollout.start_states import StartStates
 from mahrl.rollout.survey import survey
 from mahrl.system.deadline import deadline
 
@@ -28,7 +30,7 @@ RECORDED_BYTES = 2**27  # of one episode, beyond which it is cut
 def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     """Lines that start with "ok" or "note". Raises RunError at the first fault."""
     with deadline(timeout):
-        check_episode(settings := domain.opaque(), EPISODES)
+        check_episode(settings := opaque(domain), EPISODES)
         spec = (settings := settings.with_skills(None)).spec()
     for kind in dict.fromkeys(spec.kinds):
         i, count = spec.kinds.index(kind), spec.kinds.count(kind)
@@ -91,8 +93,8 @@ def _snapshots(settings: ExternalSettings, spec: Spec) -> Iterator[str]:
             return
         whole = roll_out(replace(job, with_snapshots=True), RandomPolicy(spec), batch).transitions
         rest = rows_of(whole, slice(len(whole["acted"]) // 2, None))
-        flashback = Flashback(rows_of(rest, slice(1)), len(rest["acted"]))
-        again = roll_out(replace(job, flashback=flashback), RandomPolicy(spec), batch).transitions
+        start = StartStates(len(rest["acted"]), rows_of(rest, slice(1)))
+        again = roll_out(replace(job, start=start), RandomPolicy(spec), batch).transitions
     for name in ("next_observations", "rewards", "terminated"):
         if not np.array_equal(rest[name], again[name]):
             raise RunError(

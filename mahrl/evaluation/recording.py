@@ -11,7 +11,7 @@ from mahrl.demos.store import Demonstration, Demonstrations
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, Interrupted, SettingError, suggest
 from mahrl.evaluation.trial import Trial
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.runs.signals import stop_requests
 from mahrl.system.files import Location
 
@@ -37,7 +37,7 @@ def record(
     `by` is "keyboard", "script", "random" or "team"; by default a run's team, else the keyboard.
     The keyboard's `controls` are `agent`, `keys`, `fps` and `seconds`.
     """
-    is_run = not isinstance(world, Mapping) and Run(world).config_file.exists()
+    is_run = not isinstance(world, Mapping) and RunFolder(world).config_file.exists()
     trial = Trial.of(world, overrides, trust=trust) if is_run else None  # type: ignore[arg-type]
     domain = trial.config.worlds["test"] if trial else _domain(world, overrides)
     player = (by or ("team" if trial else "keyboard")).lower()
@@ -48,7 +48,7 @@ def record(
 
     source = f"run {Path(str(world)).expanduser().resolve().name}" if player == "team" else player
     recorder, folder = Recorder(domain, source), Demonstrations(out)
-    with Run.create(folder.path, "").writing(), stop_requests() as stop:
+    with RunFolder.create(folder.path, "").writing(), stop_requests() as stop:
         first = max(folder.numbers(), default=-1) + 1
         seeds = episode_seeds(seed, "train", first, episodes)
         takes: Iterator[tuple[int, Demonstration]]

@@ -19,7 +19,7 @@ from mahrl.policies.base import Policy
 from mahrl.rollout.executor import Executor
 from mahrl.runs import code, surveying, versions
 from mahrl.runs.changes import refuse_changes
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.runs.team import Team
 from mahrl.system.files import Location
 
@@ -46,14 +46,17 @@ class Trial:
         trust: bool = False,
         accept_changes: bool = False,
     ) -> "Trial":
-        run, allowed = Run.existing(folder), {"trust": trust, "accept_changes": accept_changes}
+        run, allowed = (
+            RunFolder.existing(folder),
+            {"trust": trust, "accept_changes": accept_changes},
+        )
         team = Team.read(run, at, **allowed)
         config = _config(run, overrides, {"test.episodes": episodes, "seed": seed}, **allowed)
         spec, teams = config.spec, [team]
         owners = np.zeros(len(spec.agents), int)
         for name, other in (teammates or {}).items():
             owners[_agents(spec, name, "teammates", [])] = len(teams)
-            teams.append(Team.read(Run.existing(other), **allowed))
+            teams.append(Team.read(RunFolder.existing(other), **allowed))
         for each, whose in zip(teams, ["the team", *(teammates or {}).values()], strict=True):
             if reason := each.method.misfit(spec, each.spec, any_numbers=True):
                 raise InputError(f"domain: {whose} could not act in this world: {reason}")
@@ -80,12 +83,14 @@ class Trial:
         seeds = episode_seeds(self.config.seed, "test", first, count)
         return self.config.worlds["test"].watched(Job.greedy({}, seeds, "test", record=record))
 
-    def columns(self) -> dict[str, Result]:
-        """The test, played by each column of a fractal network, unless it has teammates."""
+    def variants(self) -> dict[str, Result]:
+        """The test, played by each variant of the team, unless it has teammates."""
         (team, _), *others = self.teams
-        columns = {} if others else team.method.policy(team.spec).columns()
+        variants = {} if others else team.method.variants(team.spec)
         job = self.job(0, self.config.test.episodes, record=False)
-        return {name: self.play(replace(job, parameters=paths)) for name, paths in columns.items()}
+        return {
+            name: self.play(replace(job, parameters=changes)) for name, changes in variants.items()
+        }
 
     @property
     def make_policy(self) -> Callable[[Spec], Policy]:
@@ -110,7 +115,11 @@ class Trial:
 
 
 def _config(
-    run: Run, overrides: Iterable[str], given: dict[str, Any], trust: bool, accept_changes: bool
+    run: RunFolder,
+    overrides: Iterable[str],
+    given: dict[str, Any],
+    trust: bool,
+    accept_changes: bool,
 ) -> Config:
     with code.guard(run, trust):
         layers = code.stored_layers(run, resuming=False, accept_changes=accept_changes)

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+from mahrl import registry
+from mahrl.core.arrays import Parameters
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
@@ -48,14 +50,16 @@ class Method(Part, ABC):
         any_size = any(isinstance(each, MapArchitecture) for _, each in self.walk(""))
         return spec.mismatch(trained, any_numbers, any_size)
 
+    def variants(self, spec: Spec) -> dict[str, Parameters]:
+        """Further parameters under which its team is also tested, by the name of their scores."""
+        return {}
+
     def divided(self, spec: Spec) -> "list[tuple[Method, Spec]]":
         """The keys of each set of agents that has its own, and the domain as they meet it."""
         return [(self, spec)]
 
     @classmethod
     def lacking(cls, name: str) -> str | None:
-        from mahrl import registry
-
         needs = next((text for text, names in _NEEDS.items() if name in names.split()), None)
         if needs is None:
             return None

@@ -9,6 +9,7 @@ from mahrl.core.arrays import Floats
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
+from mahrl.domains.skills import opaque, with_skills
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.jobs import Table
@@ -92,8 +93,7 @@ class Hierarchical(CoevolutionSettings, Method):
         return spec.reads_channels("favour_spent", self.favour_spent)
 
     def world(self, domain: DomainSettings) -> DomainSettings:
-        shown = domain.opaque() if self.skills.opaque else domain
-        return shown.with_skills(self.skills.rewards)
+        return with_skills(opaque(domain) if self.skills.opaque else domain, self.skills.rewards)
 
     def consult(self, spec: Spec, archive: Archive) -> None:
         if self.skills.source is not None:
@@ -134,13 +134,12 @@ class Hierarchical(CoevolutionSettings, Method):
     def plan(self, spec: Spec) -> Plan:
         skills, selector = self.skills, self.selector
         if selector.EVOLVES:
-            plan = replace(self.trials(spec, recorded=True), guests=int(isinstance(selector, Both)))
+            plan = self.trials(spec, recorded=True)
         else:
             plan = Episodes(self.population, self.episodes, recorded=1, own_worlds=True)
-        plan = replace(plan, practice=skills.practice_teams, practice_until=skills.last_frame)
-        return replace(
-            plan, exploring=self.episodes if self._all_explore else skills.recorded_episodes
-        )
+        exploring = self.episodes if self._all_explore else skills.recorded_episodes
+        explorers = isinstance(selector, Both) + skills.practice_teams
+        return replace(plan, exploring=exploring, explorers=explorers)
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         from mahrl.learners.off_policy.beside_evolution import SelectorLearners
@@ -158,9 +157,8 @@ class Hierarchical(CoevolutionSettings, Method):
 
         if isinstance(selector, Learned):
             parts["dqn"] = dqn = SelectorLearners(
-                self, selector, selector.n_step, policy, scaler, context
+                self, selector, selector.n_step, selector.EVOLVES, policy, scaler, context
             )
-            dqn.guest = selector.EVOLVES
             if isinstance(selector, Both):
                 migration = Migration(dqn, dqn.members, selector.sync_period)
         if selector.EVOLVES:

@@ -44,7 +44,7 @@ class MERL(CCEA):
         return self.learner.paying(domain)
 
     def plan(self, spec: Spec) -> Episodes:
-        return replace(self.trials(spec, recorded=True), guests=1)
+        return replace(self.trials(spec, recorded=True), explorers=1)
 
     def migration(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context

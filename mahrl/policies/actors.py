@@ -5,7 +5,7 @@ A network's outputs are the continuous values, then a score for each option of e
 
 import numpy as np
 
-from mahrl.core.arrays import Floats, Ints, Parameters
+from mahrl.core.arrays import Floats, Ints
 from mahrl.core.observations import ObservationBatch
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
@@ -96,9 +96,6 @@ class Actor(Policy):
     def owners(self) -> dict[str, tuple[int, Groups]]:
         each = Groups(self.spec.agents)
         return {"members": (1, self.groups), "log_std": (1, self.groups), "scaler": (2, each)}
-
-    def columns(self) -> dict[str, Parameters]:
-        return self.network.columns()
 
     def decisions(self) -> Table:
         return {"memory": self._memory_before} if self.memory_size else {}

@@ -73,10 +73,6 @@ class Policy(ABC):
                 team[name] = np.where(rows, second[name], array)
         return team
 
-    def columns(self) -> dict[str, Parameters]:
-        """Further parameters that make one column of its networks act alone, by its name."""
-        return {}
-
     def decisions(self) -> Table:
         """Arrays [episodes, agents, ...] that `act` rewrites and that are worth recording."""
         return {}

@@ -46,8 +46,8 @@ class HierarchicalPolicy(Policy):
     """Parameters: "members" [teams, groups, size]; "skills" [1, sets * skills, size].
 
     A "scaler" [1, 2, agents, *] standardises what the skills and the selectors' networks see.
-    To explore: "noise" [1], Gaussian on actions; "epsilon" [1], for the selector. `Episodes` adds
-    "practice" and "guest". A job's episodes must all be at the same step.
+    To explore: "noise" [1], Gaussian on actions; "epsilon" [teams], for the selector; and
+    "forced_skill" [teams], or -1 for none. A job's episodes must all be at the same step.
     """
 
     def __init__(self, spec: Spec, options: Options, upper: Upper, lower: Lower) -> None:
@@ -73,7 +73,7 @@ class HierarchicalPolicy(Policy):
     def start(self, job: Job) -> None:
         super().start(job)
         upper, lower, parameters = self.upper, self.lower, job.parameters
-        shape, each_team = self.actions.shape[:2], job.seeds.shape[1]
+        shape = self.actions.shape[:2]
         if upper.network:
             members, groups = parameters["members"], upper.groups.of_agent
             self._selectors = Running(upper.network, members, shape[0] // len(members), groups)
@@ -84,12 +84,12 @@ class HierarchicalPolicy(Policy):
             (*shape, self.spec.pooled_size * self.spec.has_readings), np.float32
         )
         self._chosen, self._epsilon = np.full(shape, -1), None
-        if "epsilon" in parameters:
-            guests = parameters["guest"].repeat(each_team) if "guest" in parameters else 1
-            self._epsilon = parameters["epsilon"] * self.noise * guests
-        practice = parameters.get("practice", np.arange(0)).repeat(each_team)
-        self._practising = np.flatnonzero(practice >= 0)
-        self._practised = practice[self._practising, None] % len(self.spec.skills)
+        if (epsilon := parameters.get("epsilon")) is not None:
+            self._epsilon = epsilon.repeat(shape[0] // len(epsilon)) * self.noise
+        forced = parameters.get("forced_skill", np.array([-1]))
+        forced = forced.repeat(shape[0] // len(forced))
+        self._practising = np.flatnonzero(forced >= 0)
+        self._practised = forced[self._practising, None]
 
         weights = self.option_weights(parameters).reshape(-1, lower.network.size)
         routes = self._chosen if len(lower.sets) == 1 else self._chosen.copy()

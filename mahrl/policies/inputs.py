@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from mahrl.core.arrays import Array, Floats
+from mahrl.core.arrays import Array, Floats, Parameters
 from mahrl.core.spaces import Picture
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
@@ -112,6 +112,9 @@ class InputSettings(NetworkSettings):
 
     def inputs(self, spec: Spec) -> Inputs:
         return Inputs.of(spec.observation_size, spec, self.time_feature)
+
+    def variants(self, spec: Spec) -> dict[str, Parameters]:
+        return self.actor(spec).columns()
 
     def normalises(self, spec: Spec) -> bool:
         given = self.normalise_observations

@@ -61,8 +61,5 @@ class SubteamsPolicy(Policy):
             team |= {name: array for name, array in own.items() if name in first}
         return team
 
-    def columns(self) -> dict[str, Parameters]:
-        return self.subteams[0][1].columns()
-
     def decisions(self) -> Table:
         return self._decisions

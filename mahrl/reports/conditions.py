@@ -10,7 +10,7 @@ import numpy as np
 from mahrl.config import yaml_text
 from mahrl.core.arrays import Doubles
 from mahrl.errors import InputError
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.studies.folder import Cell, Row, Study
 from mahrl.system.files import Location
 
@@ -39,7 +39,7 @@ class Condition:
 
 def read_conditions(folder: Location) -> tuple[str, list[Condition], list[str]]:
     """The name of a study or a run, its conditions, and the names of its changed worlds."""
-    study, run = Study(folder), Run(folder)
+    study, run = Study(folder), RunFolder(folder)
     worlds: dict[str, Row] = {}
     if run.config_file.is_file():
         name = run.path.resolve().name
@@ -71,7 +71,7 @@ def _returns(summary: dict[str, Any]) -> list[str]:
     return [f"return/{side}" for side in summary.get("sides") or ()] or ["return"]
 
 
-def _finished(run: Run, row: Row, worlds: list[str]) -> FinishedRun:
+def _finished(run: RunFolder, row: Row, worlds: list[str]) -> FinishedRun:
     summary = run.summary
     measures = [*_returns(summary), "success"]
     columns = [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]

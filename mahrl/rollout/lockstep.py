@@ -22,12 +22,10 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
     segment, recorded = job.segment, job.recorded.flatten()
     everyone = np.arange(len(recorded))
     policy.start(job)
-    carried = in_place or _begin(job, domain)
+    carried = in_place or _begin(job, policy, domain)
     statistics = EpisodeStatistics(domain)
     if segment and carried:
         statistics.totals[0], policy.memory[:] = segment.carry["returns"], segment.carry["memory"]
-    if job.flashback and (memory := job.flashback.frames.get("memory")) is not None:
-        policy.memory[..., : memory.shape[2]] = memory
     before = {
         name: np.empty_like(getattr(domain, name)) for name in ("observations", "action_mask")
     }
@@ -58,8 +56,8 @@ def roll_out(job: Job, policy: Policy, domain: Domain, in_place: bool = False) -
         if recorder:
             recorder.record(live)
         frames, step = frames + len(live), step + 1
-        if job.flashback and (over := domain.terminated[domain.live].all(axis=1)).any():
-            domain.live = domain.live[~over]  # a lost life may end a return, and not the game
+        if job.start:
+            job.start.after_step(domain)
         if segment and len(domain.live) < len(live):
             ended = domain.idle()
             statistics.close(ended)
@@ -105,7 +103,7 @@ def _in_flight(domain: Domain) -> Table:
     return {name: getattr(domain, name).copy() for name in ("seeds", "times", "observations")}
 
 
-def _begin(job: Job, domain: Domain) -> bool:
+def _begin(job: Job, policy: Policy, domain: Domain) -> bool:
     """Start the job's episodes. Returns whether they are earlier ones, rebuilt by replay."""
     seeds, recorded = job.seeds.flatten(), job.recorded.flatten()
     if job.segment and job.segment.carry:
@@ -119,8 +117,8 @@ def _begin(job: Job, domain: Domain) -> bool:
     domain.prepare(recorded, job.most_steps)
     if job.copies is not None:
         domain.keep_paths()
-    if job.flashback:
-        domain.return_to(job.flashback.frames)
+    if job.start:
+        job.start.begin(domain, policy)
     else:
         domain.start(np.arange(len(seeds)), seeds)
     return False

@@ -13,7 +13,7 @@ from mahrl.errors import InputError
 from mahrl.jobs import Table
 from mahrl.learners.common.reward_settings import SCRIPT, SCRIPT_EPISODES
 from mahrl.optimizer import Pretrained
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.runs.team import Team
 
 
@@ -23,7 +23,7 @@ class FileArchive:
         self._consulted: list[Path] = []
 
     def loop_state(self, folder: str) -> State:
-        checkpoint = (run := Run.existing(folder)).read_checkpoint()
+        checkpoint = (run := RunFolder.existing(folder)).read_checkpoint()
         if checkpoint is None:
             raise InputError(f"{folder} has no checkpoint")
         self._consulted.append(run.kept_team_file)
@@ -31,7 +31,7 @@ class FileArchive:
         return state
 
     def pretrained(self, folder: str) -> Pretrained:
-        team = Team.read(Run.existing(folder))
+        team = Team.read(RunFolder.existing(folder))
         networks = {name: array for name, array in team.parameters.items() if name != "sampled"}
         return Pretrained(team.method, team.spec, networks, self.loop_state(folder)["learned"])
 

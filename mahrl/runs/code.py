@@ -19,7 +19,7 @@ from mahrl.config.schema import MAY_CHANGE_ON_RESUME
 from mahrl.config.sources import Layer, read_layers
 from mahrl.errors import InputError
 from mahrl.runs import format_1
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.system import files, plugins
 from mahrl.system.own_code import MAIN, Source
 
@@ -91,7 +91,7 @@ def hashes(tree: dict[str, Any]) -> dict[str, str]:
     return {copy: source.sha256 for copy, source in _copies(tree)[0].items()}
 
 
-def stored_hashes(run: Run) -> dict[str, str]:
+def stored_hashes(run: RunFolder) -> dict[str, str]:
     return {copy: known["sha256"] for copy, known in _read_record(run)["files"].items()}
 
 
@@ -101,7 +101,7 @@ def digest(tree: dict[str, Any]) -> str | None:
     return hashlib.sha256(repr(each).encode()).hexdigest() if each else None
 
 
-def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
+def write_config(run: RunFolder, tree: dict[str, Any], mine: bool) -> str:
     """Write the config and the user's code, signed if the run is `mine`. Returns its text."""
     stored, (copies, modules) = portable(tree)[0], _copies(tree)
     before = _read_record(run)
@@ -128,7 +128,7 @@ def write_config(run: Run, tree: dict[str, Any], mine: bool) -> str:
     return text
 
 
-def is_mine(run: Run) -> bool:
+def is_mine(run: RunFolder) -> bool:
     record = _read_record(run)
     expected = _sign(yaml_text.read(run.config_file), record, create=False)
     return expected is not None and hmac.compare_digest(
@@ -137,7 +137,7 @@ def is_mine(run: Run) -> bool:
 
 
 @contextmanager
-def guard(run: Run, trust: bool) -> Iterator[None]:
+def guard(run: RunFolder, trust: bool) -> Iterator[None]:
     """Inside, no code that the run names is imported, unless this user made it or trusts it."""
     allowed = trust or (run.code_file.exists() and is_mine(run))
     reason = None if allowed else f"{run.path} is not a run as this user made it"
@@ -145,7 +145,7 @@ def guard(run: Run, trust: bool) -> Iterator[None]:
         yield
 
 
-def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Layer]:
+def stored_layers(run: RunFolder, *, resuming: bool, accept_changes: bool) -> list[Layer]:
     """The run's config, whose code is from now on the run's own version. Call it under `guard`."""
     chosen = {}
     for place, stored in _stored_plugins(run).items():
@@ -158,7 +158,7 @@ def stored_layers(run: Run, *, resuming: bool, accept_changes: bool) -> list[Lay
     return format_1.stored_layers([each.relocated(lambda p: chosen.get(p, p)) for each in layers])
 
 
-def use_copies(run: Run) -> None:
+def use_copies(run: RunFolder) -> None:
     """Have a new run from this one's config take this one's copies of the code. Under `guard`."""
     for place, stored in _stored_plugins(run).items():
         sources = {
@@ -191,7 +191,7 @@ class _StoredFile:
         return Source(self.origin, (changed if changed and accept_changes else same)[0].text)
 
 
-def _stored_plugins(run: Run) -> dict[str, dict[str, _StoredFile]]:
+def _stored_plugins(run: RunFolder) -> dict[str, dict[str, _StoredFile]]:
     """By place, as the run's config gives it, and then by module name."""
     if plugins.is_refusing():  # an untrusted copy must not stand in for a module of this user's
         return {}
@@ -220,7 +220,7 @@ def _stored_plugins(run: Run) -> dict[str, dict[str, _StoredFile]]:
 
 
 def _adopt(
-    run: Run, place: str, stored: dict[str, _StoredFile], sources: dict[str, Source]
+    run: RunFolder, place: str, stored: dict[str, _StoredFile], sources: dict[str, Source]
 ) -> None:
     """Make `sources` the code at `place`, and say which version that is wherever there are two."""
     is_new = place not in plugins.in_use()
@@ -240,7 +240,7 @@ def _adopt(
             log.warning("using the run's copy of %s, which %s", file.origin, fate)
 
 
-def edited_file(run: Run, tree: dict[str, Any]) -> str | None:
+def edited_file(run: RunFolder, tree: dict[str, Any]) -> str | None:
     """A file of the user's that a config names or imports, and that is not as the run used it."""
     known = stored_hashes(run)
     # A run may lack a module: it was stored in format 1, or never came to import that one.
@@ -248,7 +248,7 @@ def edited_file(run: Run, tree: dict[str, Any]) -> str | None:
     return next((it.path for copy, it in copies if known.get(copy, it.sha256) != it.sha256), None)
 
 
-def _read_record(run: Run) -> dict[str, Any]:
+def _read_record(run: RunFolder) -> dict[str, Any]:
     if not run.code_file.exists():
         return {"files": {}, "modules": {}, "signature": None}
     try:

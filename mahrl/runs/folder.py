@@ -8,19 +8,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from mahrl.core.arrays import State
 from mahrl.errors import InputError
 from mahrl.runs import format_1
-from mahrl.runs.populations import Population, populations_in
 from mahrl.system import files
 from mahrl.system.files import Location
-
-if TYPE_CHECKING:
-    from mahrl.learners.models.dynamics import Dynamics
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +24,7 @@ STUDY_LISTING = "study.json"
 GLANCE_SECONDS = 0.5  # longer than `is_being_written` holds the lock
 
 
-class Run:
-    """A run's folder. Nothing in it names the folder's own place, so it can be moved."""
-
+class RunFolder:
     def __init__(self, path: Location) -> None:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.yaml"
@@ -58,18 +52,6 @@ class Run:
     def metrics(self) -> list[dict[str, float]]:
         """The rows of `metrics.jsonl`, less a last one that is still being written."""
         return [json.loads(line) for line in self.metrics_file.read_bytes().split(b"\n")[:-1]]
-
-    @property
-    def populations(self) -> dict[str, Population]:
-        """By agent, by type, or as "team", at the latest checkpoint; empty if nothing evolves."""
-        checkpoint = self.existing(self.path).read_checkpoint()
-        return populations_in(checkpoint["loop"]) if checkpoint else {}
-
-    def forward_model(self, *, trust: bool = False) -> "Dynamics":
-        """What `method.forward_model` had learned at the latest checkpoint."""
-        from mahrl.runs.models import read_dynamics
-
-        return read_dynamics(self.existing(self.path), trust)
 
     @classmethod
     def existing(cls, path: Location) -> Self:
@@ -188,7 +170,7 @@ def refuse_inside_results(path: Location) -> None:
     """For the folder of a new run or study: it may not be one that an earlier one writes to."""
     place = Path(path).expanduser().resolve()
     for outer in place.parents:
-        run, theirs = Run(outer), []
+        run, theirs = RunFolder(outer), []
         if run.config_file.is_file() and run.checkpoint_file.is_file():
             theirs = [*(each for each in vars(run).values() if each != outer), outer / "plugins"]
         with suppress(OSError, ValueError, LookupError, TypeError):  # it is no study

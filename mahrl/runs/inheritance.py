@@ -5,7 +5,7 @@ from mahrl.errors import InputError
 from mahrl.loop import Loop
 from mahrl.networks.map_settings import FractalSettings
 from mahrl.runs.archive import FileArchive
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.runs.team import trained_as
 from mahrl.schema import flattened
 
@@ -29,7 +29,7 @@ def inherit(loop: Loop) -> None:
 
 def _start_from(loop: Loop, folder: str) -> None:
     learned, ours = FileArchive(loop.config).loop_state(folder)["learned"], loop.learned()
-    (keys, spec), config = trained_as(Run(folder)), loop.config
+    (keys, spec), config = trained_as(RunFolder(folder)), loop.config
     # A plugin's path differs between its original and a run's copy.
     if keys["id"].rpartition(":")[2] != config.method.id.rpartition(":")[2]:
         raise InputError(f"that run's method is {keys['id']}, not {config.method.id}")

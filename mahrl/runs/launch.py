@@ -17,7 +17,7 @@ from mahrl.rollout.executor import Executor, InlineExecutor
 from mahrl.rollout.pipes import PipeExecutor
 from mahrl.rollout.player import Player
 from mahrl.runs import code, surveying, versions
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.runs.progress import Reporter
 from mahrl.runs.signals import stop_requests
 from mahrl.system.machine import cores, keep_freed_memory
@@ -80,7 +80,7 @@ def prepared(config: Config, trained: Spec | None = None) -> Iterator[Loop]:
 
 
 def conduct(
-    run: Run,
+    run: RunFolder,
     loop: Loop,
     checkpoint: State | None,
     mine: bool,

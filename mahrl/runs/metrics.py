@@ -10,7 +10,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import RecordWriter
 
 from mahrl.core.arrays import Metrics, State
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 
 FLUSH_SECONDS = 2.0
 
@@ -39,7 +39,7 @@ class MetricsLog:
     pickle each scalar through a queue, which costs more than a generation.
     """
 
-    def __init__(self, run: Run, state: State | None) -> None:
+    def __init__(self, run: RunFolder, state: State | None) -> None:
         self._run = run
         self._row: Metrics = state["row"] if state else {}
         sizes: dict[str, int] = state["sizes"] if state else {}

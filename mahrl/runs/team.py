@@ -18,7 +18,7 @@ from mahrl.errors import InputError, SettingError, suggest
 from mahrl.jobs import Job
 from mahrl.methods.base import Method
 from mahrl.runs import code, format_1
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.system import files
 
 _ONLY = np.zeros(1, np.int64)
@@ -110,7 +110,7 @@ class Team:
     @classmethod
     def read(
         cls,
-        run: Run,
+        run: RunFolder,
         at: int | float | str | None = None,
         *,
         trust: bool = False,
@@ -131,7 +131,7 @@ class Team:
         return cls(cast(Method, method), _spec(state), state["parameters"], state["frames"])
 
 
-def trained_as(run: Run) -> tuple[State, Spec]:
+def trained_as(run: RunFolder) -> tuple[State, Spec]:
     """The keys of a run's method, and what it knew of its domain."""
     state = _read(run, None)
     return state["method"], _spec(state)
@@ -146,14 +146,14 @@ def _spec(state: State) -> Spec:
         ) from None
 
 
-def _read(run: Run, at: int | float | str | None) -> State:
+def _read(run: RunFolder, at: int | float | str | None) -> State:
     file = _locate(run, at)
     if not file.exists():
         raise InputError(f"{run.path} has no {file.relative_to(run.path)} yet")
     return files.read_state(file, "team", format_1.team)
 
 
-def _locate(run: Run, at: int | float | str | None) -> Path:
+def _locate(run: RunFolder, at: int | float | str | None) -> Path:
     if at is None or str(at).lower() == "kept":
         return run.kept_team_file
     if str(at).lower() == "last":

@@ -14,7 +14,7 @@ from mahrl.errors import Interrupted, RunError
 from mahrl.jobs import Job, Result
 from mahrl.loop import Loop
 from mahrl.runs import dashboard
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.runs.gauges import Gauges
 from mahrl.runs.metrics import MetricsLog, stride
 from mahrl.runs.progress import Reporter
@@ -33,7 +33,7 @@ class Trainer:
 
     def __init__(
         self,
-        run: Run,
+        run: RunFolder,
         loop: Loop,
         stored_config: str,
         checkpoint: State | None,
@@ -45,7 +45,7 @@ class Trainer:
         self._test_due, self._started = 0, time.monotonic()
         self._tested: tuple[int, dict[str, Result]] | None = None  # with the team's `kept_at`
         self._closing: int | None = None  # the budget of frames, once that has changed a round
-        self._columns = loop.config.method.policy(loop.config.spec).columns()
+        self._variants = loop.config.method.variants(loop.config.spec)
         if checkpoint:
             loop.load(checkpoint["loop"])
             self._test_due, self._closing = checkpoint["test_due"], checkpoint["closing"]
@@ -145,7 +145,9 @@ class Trainer:
         is_new = not self._tested or self._tested[0] != loop.validation.kept_at
         if is_new or final or not self._tested:  # the same team would score the same
             seeds = episode_seeds(config.seed, "test", 0, max(usual, final * config.test.episodes))
-            teams = {"": loop.kept} | {k: loop.kept | paths for k, paths in self._columns.items()}
+            teams = {"": loop.kept} | {
+                k: loop.kept | changes for k, changes in self._variants.items()
+            }
             results = {k: loop.play(Job.greedy(team, seeds, "test")) for k, team in teams.items()}
             self._tested = loop.validation.kept_at, results
         self._kept().write(self._run.team_file(frames))
@@ -156,13 +158,13 @@ class Trainer:
         curves = {"test": usual} | ({"final_test": config.test.episodes} if final else {})
         for curve, episodes in curves.items():
             alone = {name: each.first(episodes) for name, each in self._tested[1].items()}
-            whole, columns = alone.pop(""), scores.by_column(alone)
-            self._record(scores.tagged(curve, scores.means(whole) | columns))
+            whole, variants = alone.pop(""), scores.by_variant(alone)
+            self._record(scores.tagged(curve, scores.means(whole) | variants))
         self._record({"seconds/test": time.perf_counter() - start})
 
         every = config.test.every or (config.budget.frames or 0) // TESTS_IN_BUDGET
         self._test_due = (frames // every + 1) * every if every else frames + frames // 4 + 1
-        return scores.report(whole) | columns
+        return scores.report(whole) | variants
 
     def _render(self, suffix: str) -> None:
         from mahrl.rendering.render import draw

@@ -13,7 +13,7 @@ from typing import Any
 
 from mahrl import registry
 from mahrl.runs import code
-from mahrl.runs.folder import Run
+from mahrl.runs.folder import RunFolder
 from mahrl.system import files, plugins
 from mahrl.system.own_code import LIBRARIES, Source, imports, top
 
@@ -79,14 +79,14 @@ def _providers(search_path: tuple[str, ...]) -> Mapping[str, list[str]]:
     return metadata.packages_distributions()
 
 
-def _history(run: Run) -> list[dict[str, Any]]:
+def _history(run: RunFolder) -> list[dict[str, Any]]:
     with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
         entries = json.loads(run.versions_file.read_bytes())
         return [{"frames": each["frames"], "versions": dict(each["versions"])} for each in entries]
     return []
 
 
-def warn_of_changes(run: Run, versions: Versions) -> bool:
+def warn_of_changes(run: RunFolder, versions: Versions) -> bool:
     """Name the packages whose versions differ from those that the run used last, if any do."""
     history = _history(run)
     before = history[-1]["versions"] if history else {}
@@ -100,7 +100,7 @@ def warn_of_changes(run: Run, versions: Versions) -> bool:
     return bool(changes)
 
 
-def record(run: Run, versions: Versions, frames: int) -> None:
+def record(run: RunFolder, versions: Versions, frames: int) -> None:
     """List the software in use from this frame on, if that has changed."""
     history = _history(run)
     if not history or history[-1]["versions"] != versions:

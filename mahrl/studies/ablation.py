@@ -18,7 +18,7 @@ from mahrl.errors import InputError, Interrupted
 from mahrl.runs import code
 from mahrl.runs.archive import FileArchive
 from mahrl.runs.changes import as_begun, first_change
-from mahrl.runs.folder import Run, refuse_inside_results
+from mahrl.runs.folder import RunFolder, refuse_inside_results
 from mahrl.runs.signals import stop_requests
 from mahrl.studies.cell import Order, carry_out
 from mahrl.studies.design import Design, read_design
@@ -140,7 +140,7 @@ def _opened(study: Source, overrides: Iterable[str], out: Location) -> tuple[Des
     folder = Study(out)
     design = read_design(study, overrides, began_in_format_1=folder.first_version == 1)
     is_anothers = folder.results_file.exists() and not folder.listing_file.exists()
-    if folder.path.is_file() or Run(out).config_file.exists() or is_anothers:
+    if folder.path.is_file() or RunFolder(out).config_file.exists() or is_anothers:
         raise InputError(f"{folder.path} holds other results; choose another folder")
     refuse_inside_results(out)
     return design, folder

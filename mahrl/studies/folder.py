@@ -13,7 +13,8 @@ from filelock import FileLock
 from mahrl.config import yaml_text
 from mahrl.errors import InputError
 from mahrl.runs import code
-from mahrl.runs.folder import STUDY_LISTING, Run
+from mahrl.runs.folder import STUDY_LISTING
+from mahrl.runs.run import Run
 from mahrl.system import files
 from mahrl.system.files import Location, as_text
 

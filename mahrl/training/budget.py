@@ -48,14 +48,12 @@ class FrameBudget:
         in_flight = int(result.carry["times"].max()) if result.carry else 0
         counters.longest = max(counters.longest, int(result.lengths.max(initial=0)), in_flight)
 
-    def shortened(self, errand: Job, reserve: int) -> Job:
-        """A flashback, stopped in time to leave `reserve` frames."""
-        if self.frames is None or errand.flashback is None:
-            return errand
-        room = max(self.room - reserve, 0) // errand.seeds.size
-        return replace(
-            errand, flashback=replace(errand.flashback, steps=min(errand.steps or room, room))
-        )
+    def shortened(self, job: Job, reserve: int) -> Job:
+        """The job, stopped in time to leave `reserve` frames."""
+        room = max(self.room - reserve, 0) // job.seeds.size
+        if self.frames is None or job.start is None:
+            return replace(job, most_steps=self.frames and room)
+        return replace(job, start=replace(job.start, steps=min(job.steps or room, room)))
 
 
 class Waves:

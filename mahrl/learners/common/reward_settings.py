@@ -7,6 +7,7 @@ from pydantic import Field
 from mahrl.core.schedule import Rate
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
+from mahrl.domains.skills import with_skills
 from mahrl.errors import SettingError, suggest
 from mahrl.optimizer import Archive
 from mahrl.schema import (
@@ -60,7 +61,7 @@ class RewardSettings(Settings):
 
     def paying(self, domain: DomainSettings) -> DomainSettings:
         """The domain, made to report the skill rewards if they are needed."""
-        return domain.with_skills(None) if self.dense_rewards else domain
+        return with_skills(domain, None) if self.dense_rewards else domain
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)

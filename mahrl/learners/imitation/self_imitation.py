@@ -1,12 +1,13 @@
 """Self-imitation (Oh et al. 2018), and LiDER, which refreshes what it imitates (Du et al. 2021)."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
 
 from mahrl.core.arrays import Doubles, Ints, Metrics, State
-from mahrl.jobs import Flashback, Job, Result, Table, join_tables, rows_of
+from mahrl.jobs import Job, Result, Table, join_tables, rows_of
 from mahrl.learners.imitation.settings import Refresh, SelfImitation
 from mahrl.learners.imitation.teacher import Teacher
 from mahrl.learners.on_policy.batches import shares_of
@@ -14,6 +15,7 @@ from mahrl.learners.on_policy.training import A2C
 from mahrl.optimizer import AuxiliaryLearner
 from mahrl.replay.experience import Experience, Unfinished
 from mahrl.replay.planes import Planes, unpacked_rows
+from mahrl.rollout.start_states import StartStates
 
 PRIORITY_FLOOR = 1e-6
 
@@ -153,10 +155,12 @@ class Refreshing(SelfImitating):
         super().tell(result)
         self._owed += self._refresh.share * result.frames if len(self.buffers["D"]) else 0
 
-    def errand(self) -> Job | None:
+    def roll_out(self, play: Callable[[Job], Result | None]) -> None:
+        while self._owed > 0 and (result := play(self._refresh_job())):
+            self._take_in(result)
+
+    def _refresh_job(self) -> Job:
         learner, refresh, stored = self._learner, self._refresh, len(self.buffers["D"])
-        if self._owed <= 0:
-            return None
         self._starts = self._rows("D", self._rng.integers(stored, size=refresh.episodes), _STORED)
         if self._teacher:
             self._starts.pop("memory", None)  # it is the pupil's
@@ -170,12 +174,12 @@ class Refreshing(SelfImitating):
         )
         return replace(
             job,
-            flashback=Flashback(self._starts, refresh.steps),
+            start=StartStates(refresh.steps, self._starts),
             with_states=learner.central == "state",
             with_snapshots=refresh.buffers == "one",
         )
 
-    def debrief(self, result: Result) -> None:
+    def _take_in(self, result: Result) -> None:
         learner, refresh = self._learner, self._refresh
         self._owed, self._frames = self._owed - result.frames, self._frames + result.frames
         frames = self._planes.packed(learner.paid(result.transitions))

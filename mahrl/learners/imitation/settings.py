@@ -1,5 +1,6 @@
 """The keys of what helps an actor-critic: demonstrations, a teacher, and its own past."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
@@ -79,6 +80,11 @@ class Refresh(Settings):
         "two", "Self-imitation draws from D and R; from one buffer for both; or from R alone."
     )
     update: bool = key(True, "Also learn from a kept trajectory at once.")
+
+    def most_frames(self, played: int, episode_steps: int) -> int:
+        """In a generation: its share of those `played`, and one refresh more."""
+        steps = min(self.steps or episode_steps, episode_steps)
+        return math.ceil(self.share * played) + self.episodes * steps
 
 
 class ImitationSettings(ActorCriticSettings):

@@ -13,6 +13,7 @@ from mahrl.learners.off_policy.dqn import DQN
 from mahrl.learners.off_policy.learner import Task
 from mahrl.learners.off_policy.settings import DQNSettings, OffPolicySettings
 from mahrl.learners.off_policy.training import OffPolicyLearners
+from mahrl.plans import ExtraTeam
 from mahrl.policies.hierarchy import HierarchicalPolicy
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.populations.settings import CoevolutionSettings
@@ -22,15 +23,16 @@ _NO_SKILLS: dict[str, Any] = {"skills": (), "skill_inputs": 0, "has_readings": F
 
 
 class RLActor(OffPolicyLearners):
-    """As a `guest`, it plays episodes of its own beside the populations', and is never champion."""
-
-    guest = True
+    """It plays an extra team beside the populations', and is never the champion."""
 
     def ask(self) -> Parameters:
-        return {"guest" if self.guest else "members": self.members()} | self.stack.exploration()
+        return self.stack.exploration()
+
+    def extra_teams(self) -> list[ExtraTeam]:
+        return [ExtraTeam({"members": self.members()})]
 
     def champion(self) -> Parameters:
-        return {} if self.guest else super().champion()
+        return {}
 
 
 def feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> OffPolicySettings:
@@ -41,7 +43,7 @@ def feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> O
     return OffPolicySettings.model_construct(**keys | fixed | more)
 
 
-class SelectorLearners(RLActor):
+class SelectorLearners(OffPolicyLearners):
     """To DQN, the options are one discrete action, and a held choice is one n-step transition."""
 
     def __init__(
@@ -49,11 +51,13 @@ class SelectorLearners(RLActor):
         method: CoevolutionSettings,
         selector: DQNSettings,
         n_step: int,
+        is_extra: bool,
         policy: HierarchicalPolicy,
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
         self._policy, self._hold, self._shared_scaler = policy, policy.upper.hold, scaler
+        self._is_extra = is_extra
         inputs, agents = policy.upper.inputs.size, len(policy.spec.agents)
         spec = replace(
             policy.spec,
@@ -66,6 +70,17 @@ class SelectorLearners(RLActor):
         task = task._replace(padded_inputs=policy.spec.padded_inputs[groups.members[:, 0]])
         settings = feeding(method, selector, n_step=n_step * self._hold)
         super().__init__(settings, spec, DQN(selector, task, context), None, context)
+
+    def ask(self) -> Parameters:
+        """Beside evolved selectors, only its own extra team explores."""
+        return {"epsilon": np.zeros(1, np.float32)} if self._is_extra else super().ask()
+
+    def extra_teams(self) -> list[ExtraTeam]:
+        own = {"members": self.members()} | self.stack.exploration()
+        return [ExtraTeam(own)] if self._is_extra else []
+
+    def champion(self) -> Parameters:
+        return {} if self._is_extra else super().champion()
 
     def scales(self) -> Floats | None:
         """The skills' scaler, which leaves the time alone."""

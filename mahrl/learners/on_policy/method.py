@@ -3,6 +3,7 @@
 import pkgutil
 from abc import abstractmethod
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from mahrl.core.context import Context
@@ -20,7 +21,7 @@ from mahrl.learners.on_policy.settings import (
     PPOSettings,
 )
 from mahrl.optimizer import Archive, Optimizer
-from mahrl.plans import Errands, Plan, Segments
+from mahrl.plans import Plan, Segments
 from mahrl.policies.base import Policy
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import Count, changed
@@ -76,9 +77,8 @@ class OnPolicy(OnPolicySettings, ActorCriticMethod):
             pretrained_teacher(self, spec, archive, self.teacher)
 
     def plan(self, spec: Spec) -> Plan:
-        refresh = self.refresh
-        errand = Errands(refresh.share, refresh.episodes, refresh.steps) if refresh else Errands()
-        return Segments(self.envs, self.steps, self.central == "state", bool(self.refresh), errand)
+        plan = Segments(self.envs, self.steps, self.central == "state", bool(self.refresh))
+        return replace(plan, extra_frames=self.refresh.most_frames) if self.refresh else plan
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context

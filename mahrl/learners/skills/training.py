@@ -13,6 +13,7 @@ from mahrl.learners.off_policy.learner import ROWS_AT_ONCE, Batch, Learner, Task
 from mahrl.learners.off_policy.sac import SAC
 from mahrl.learners.skills.settings import SkillSettings
 from mahrl.optimizer import Archive, Optimizer
+from mahrl.plans import ExtraTeam
 from mahrl.policies.inputs import standardised
 from mahrl.policies.options import Options
 from mahrl.policies.scaling import ObservationScaler
@@ -71,7 +72,14 @@ class SkillLearners(Optimizer):
 
     def ask(self) -> Parameters:
         noise = np.array([self._context.now(self._settings.noise)], np.float32)
-        return self.champion() | ({} if self.frozen else {"noise": noise})
+        forced = {"forced_skill": np.array([-1])} if self._settings.practice_teams else {}
+        return self.champion() | forced | ({} if self.frozen else {"noise": noise})
+
+    def extra_teams(self) -> list[ExtraTeam]:
+        """Each practises one skill, and the skills take turns."""
+        count = 0 if self.frozen else self._settings.practice_teams
+        turns = self._context.clock.generations * count + np.arange(count)[:, None]
+        return [ExtraTeam({"forced_skill": turn}) for turn in turns % len(self._spec.skills)]
 
     def champion(self) -> Parameters:
         actors, spec = self.stack.copy_of("actors"), self._spec

@@ -1,4 +1,4 @@
-"""A compiled domain with further skills, whose rewards come from a user's function."""
+"""A domain as the methods that use skills need it, with any that a user's function rewards."""
 
 import math
 from contextlib import closing
@@ -12,8 +12,20 @@ from mahrl.core.arrays import Flags, Floats, Ints, Seeds
 from mahrl.core.findings import Findings
 from mahrl.core.spec import Skill, Spec
 from mahrl.domains.base import Domain, DomainSettings
+from mahrl.domains.external.settings import ExternalSettings
 from mahrl.errors import RunError, SettingError, suggest, with_traceback
 from mahrl.system import plugins
+
+
+def opaque(domain: DomainSettings) -> ExternalSettings:
+    """The domain as a plain PettingZoo env, which has no channels and no compiled masks."""
+    return domain if isinstance(domain, ExternalSettings) else ExternalSettings(**domain.as_tree())
+
+
+def with_skills(domain: DomainSettings, function: str | None) -> DomainSettings:
+    if isinstance(domain, ExternalSettings):
+        return domain.with_skills(function)
+    return cast(DomainSettings, SkillFunctionSettings(domain, function)) if function else domain
 
 
 class SkillFunctionSettings:
@@ -51,10 +63,10 @@ class SkillFunctionSettings:
         return cast(Domain, SkillFunction(self._domain.build(), self.spec(), self._function))
 
     def given(self, findings: Findings) -> DomainSettings:
-        return self._domain.given(findings).with_skills(self._function)
+        return with_skills(self._domain.given(findings), self._function)
 
     def drawing(self) -> DomainSettings:
-        return self._domain.drawing().with_skills(self._function)
+        return with_skills(self._domain.drawing(), self._function)
 
 
 class SkillFunction:
