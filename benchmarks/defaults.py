@@ -21,7 +21,7 @@ SCORED = [
     ("gymnasium:LunarLander-v3", "ppo", 1_000_000),
     (f"{Path(__file__).resolve().parent}/worlds/door_key.py:door_key", "ppo", 100_000),
 ]
-OPPOSED = [f"pettingzoo:mpe/simple_{name}-v4" for name in ("tag", "adversary")]
+OPPOSED = ["pettingzoo:mpe/simple_tag-v4", "pettingzoo:mpe/simple_adversary-v3"]
 OPPOSED_FRAMES, OPPOSED_EPISODES = 200_000, 300
 
 

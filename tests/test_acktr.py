@@ -9,22 +9,24 @@ from test_methods import BOXES, MIXED, train
 
 import mahrl
 from mahrl.core.spaces import Picture
+from mahrl.learners.on_policy.acktr import KroneckerSettings
 from mahrl.learners.on_policy.kronecker import Kronecker, factors
-from mahrl.learners.on_policy.settings import KroneckerSettings
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.dense import Dense
 
 
 def test_a_step_equals_the_explicit_kronecker_solve():
     torch.manual_seed(0)
-    weights, inputs, slopes = torch.randn(1, 8), torch.randn(1, 9, 3), torch.randn(1, 9, 2)
+    weights, inputs, above = torch.randn(1, 8), torch.randn(1, 9, 3), torch.randn(1, 9, 2)
     start, gradient = weights.clone(), torch.randn(1, 8)
     optimizer = Kronecker(weights, [(3, 2)], KroneckerSettings(momentum=0))
-    optimizer.observe(factors(Dense((3, 2)), weights, inputs, slopes, torch.full((1, 9, 1), 1 / 9)))
+    optimizer.observe(
+        factors(Dense((3, 2)), weights, inputs, above.mul, torch.full((1, 9, 1), 1 / 9))
+    )
     optimizer.step(gradient, 0.25)
 
     seen = torch.cat([inputs[0], torch.ones(9, 1)], dim=1)
-    fisher = torch.kron(seen.T @ seen / 9, slopes[0].T @ slopes[0] / 9) + 0.01 * torch.eye(8)
+    fisher = torch.kron(seen.T @ seen / 9, above[0].T @ above[0] / 9) + 0.01 * torch.eye(8)
     natural, step = torch.linalg.solve(fisher, gradient[0]), (start - weights)[0]
     torch.testing.assert_close(optimizer.natural(gradient)[0], natural, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(step / step.norm(), natural / natural.norm(), atol=1e-4, rtol=1e-4)
@@ -35,7 +37,7 @@ def test_a_convolutions_factors_pool_its_places():
     layer = Convolution.over(Picture(1, 2, 3, True), filters=1, side=2, stride=1)
     network = Convolutional((layer,), Dense((2, 1)), 0)
     weights, picture = torch.tensor([[1.0, 1, 1, 1, 0, 2, 4, 0]]), torch.arange(1.0, 7)[None, None]
-    (seen, errors), _ = factors(network, weights, picture, torch.ones(1, 1, 1), torch.ones(1, 1, 1))
+    (seen, errors), _ = factors(network, weights, picture, torch.clone, torch.ones(1, 1, 1))
     patches = torch.tensor([[1.0, 2, 4, 5, 1], [2, 3, 5, 6, 1]])
     assert torch.equal(seen[0], patches.T @ patches)
     assert errors.item() == (2**2 + 4**2) / 2

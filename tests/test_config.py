@@ -179,6 +179,12 @@ def test_null_removes_a_budget():
     [
         ("method.populaton=3", "method.populaton: unknown key; did you mean 'method.population'"),
         ("population=3", "population: unknown key; did you mean 'method.population'"),
+        ("total_timesteps=3", "total_timesteps: unknown key; mahrl calls it 'budget.frames'"),
+        ("method.Batch_Size=3", "mahrl calls it 'method.skills.batch'"),
+        ("method={id: ppo, lr: 3}", "method.lr: unknown key; mahrl calls it 'method.rate'"),
+        ("method={id: ppo, n_steps: 3}", "mahrl calls it 'method.steps'"),
+        ("method={id: sac, ent_coef: 3}", "mahrl calls it 'method.temperature'"),
+        ("method={id: td3, learning_rate: 3}", "mahrl calls it 'method.critic_rate'"),
         ("domain.sensor.sector=3", "did you mean 'domain.sensor.sectors'"),
         ("domain.agents.uav.cuont=3", "did you mean 'domain.agents.uav.count'"),
         ("domain.agents.uva.count=3", "did you mean 'uav'"),

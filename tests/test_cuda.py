@@ -10,7 +10,7 @@ from support import ROOT, outcome, train_small
 from test_methods import BOXES, MIXED, QUICK, SELECTING, train
 
 import mahrl
-from mahrl.learners.off_policy.learner import Learner
+from mahrl.learners.off_policy.learner import OffPolicyLearner
 
 CUDA, HAS_ONE = "device=cuda", torch.cuda.is_available()
 on_a_real_one = pytest.mark.skipif(not HAS_ONE, reason="needs a GPU")
@@ -81,7 +81,7 @@ def test_the_picture_task_is_learned():
 
 
 @pytest.mark.parametrize("method", ["a3c", "ppo"])
-def test_every_aid_at_once_resumes_on_pictures(method):
+def test_every_kind_of_imitation_at_once_resumes_on_pictures(method):
     mahrl.record(f"{ROOT}/examples/catch.py:Catch", "shown", by="random", episodes=3, quiet=True)
     keys = dict.fromkeys(["transfer", "advice", "shaping", "self_imitation", "refresh"], True)
     keys |= {"id": method, "convolutions": [[8, 3, 3]], "network": "lstm", "envs": 4, "steps": 8}
@@ -115,14 +115,14 @@ def test_the_card_and_the_cpu_take_the_same_steps(config, overrides):
 @pytest.mark.skipif(HAS_ONE, reason="only the stand-in counts copies")
 @pytest.mark.parametrize("method", ["sac", "d4pg", "matd3", "dqn"])
 def test_batches_stay_on_the_card_through_their_updates(card, monkeypatch, method):
-    learn, counts = Learner.learn, []
+    learn, counts = OffPolicyLearner.learn, []
 
     def counted(self, batches):
         before, report = card.trips.total(), learn(self, batches)
         counts.append((len(batches), card.trips.total() - before))
         return report
 
-    monkeypatch.setattr(Learner, "learn", counted)
+    monkeypatch.setattr(OffPolicyLearner, "learn", counted)
     train(
         "Match",
         method,

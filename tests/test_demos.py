@@ -126,7 +126,7 @@ def test_pretraining_can_fit_the_returns():
     )
     with maze_loop(*keys) as loop:
         start = mahrl.make("key_door", maze=["K.S.D.T"]).reset(seed=0)[0]["agent_0"][None, None]
-        value = loop.optimizers["learners"].stack.values(torch.from_numpy(start)).item()
+        value = loop.optimizers["learners"].algorithm.values(torch.from_numpy(start)).item()
     assert value == pytest.approx(0.95 + 0.95**5 + 5 * 0.95**7, rel=0.03)
 
 
@@ -139,14 +139,12 @@ def test_balanced_sampling_gives_each_action_the_same_weight():
 
 
 def test_one_versus_all_is_binary_cross_entropy():
-    scores, taken = torch.tensor([[[0.5, -1, 2]]], requires_grad=True), torch.tensor([[[1]]])
-    heads = Sigmoids(scores.detach(), [slice(0, 3)], taken)
+    scores, taken = torch.tensor([[[0.5, -1, 2]]]), torch.tensor([[[1]]])
+    heads = Sigmoids(scores, [slice(0, 3)], taken)
     loss = torch.nn.functional.binary_cross_entropy_with_logits(
         scores, torch.tensor([[[0.0, 1, 0]]]), reduction="sum"
     )
-    loss.backward()
     assert -heads.log_probability().item() == pytest.approx(loss.item())
-    torch.testing.assert_close(heads.slopes(-torch.ones(1, 1, 1), None), scores.grad)
 
 
 def layers(run, at):

@@ -101,9 +101,11 @@ def test_the_maze_worked_out_on_paper():
 
 def test_the_transform_and_its_inverse():
     returns = torch.tensor([0, 3, -8, 99, 1e-6, -1e6])
-    torch.testing.assert_close(losses.squeezed(returns)[:4], torch.tensor([0, 1.03, -2.08, 9.99]))
     torch.testing.assert_close(
-        losses.unsqueezed(losses.squeezed(returns)), returns, atol=0, rtol=1e-5
+        losses.signed_hyperbolic(returns)[:4], torch.tensor([0, 1.03, -2.08, 9.99])
+    )
+    torch.testing.assert_close(
+        losses.signed_parabolic(losses.signed_hyperbolic(returns)), returns, atol=0, rtol=1e-5
     )
 
 
@@ -159,10 +161,10 @@ def test_the_self_imitation_loss_is_the_papers(monkeypatch):
         imitation, learner = loop.optimizers["imitation"], loop.optimizers["learners"]
         buffer, rows, steps = imitation.buffers["D"], np.arange(0, 300, 3), []
         monkeypatch.setattr(imitation, "_draw", lambda: {"D": rows})
-        monkeypatch.setattr(learner, "descend", steps.append)
+        monkeypatch.setattr(learner.algorithm, "step", steps.append)
         imitation._imitate()
     weights, frames = (
-        learner.stack.weights.clone().requires_grad_(),
+        learner.algorithm.weights.clone().requires_grad_(),
         rows_of(buffer.ring.columns, rows),
     )
 
@@ -172,7 +174,7 @@ def test_the_self_imitation_loss_is_the_papers(monkeypatch):
             values = (values.relu() if depth else values) @ layer[:-1] + layer[-1]
         return values
 
-    actor, critic = learner.stack.actor, learner.stack.critic
+    actor, critic = learner.algorithm.actor, learner.algorithm.critic
     logs = run(actor, weights[0]).log_softmax(1)[range(100), frames["actions"].ravel().astype(int)]
     gains = (
         torch.tensor(frames["returns"][:, 0]) - run(critic, weights[0, actor.size :])[:, 0]

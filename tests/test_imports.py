@@ -1,55 +1,88 @@
 """Imports point one way, wherever in a file they stand."""
 
 import ast
+import graphlib
+import subprocess
+import sys
+from collections import Counter
 
 from test_package import sources
+
+from mahrl.registry import CATALOGUE
 
 # From the top down. A module may import its own row and those below it.
 ROWS = [
     "__main__ __init__ cli",
     "reports",
     "studies",
-    "api catalogue checkup recording",
-    "trials",
+    "api",
+    "evaluation",
     "runs",
     "demos",
-    "pictures",
+    "rendering",
     "loop",
-    "validation",
+    "training",
     "config",
     "methods",
     "learners",
+    "methods.base",
     "populations",
     "rollout",
     "policies replay",
     "domains",
     "networks",
-    "budget optimizer plans squads problems scores scene groups",
-    "context schedule",
-    "schema registry plugins",
-    "import_hook",
-    "own_code",
-    "files jobs spec spaces seeds sketch noise",
-    "findings threads torch_state compiled machine deadline trail errors arrays",
+    "optimizer plans groups jobs schema registry core",
+    "system",
+    "errors core.arrays",
 ]
 RANK = {name: rank for rank, row in enumerate(ROWS) for name in row.split()}
 
 
-def imports(file):
-    """The parts of mahrl that a file names, and the other packages."""
-    for node in ast.walk(ast.parse(file.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{each.name}" for each in node.names)
+MODULES = {
+    path.removesuffix(".py").replace("/", ".").removesuffix(".__init__"): file
+    for path, file in sources().items()
+    if file.suffix == ".py"
+}
+
+
+def imports(node):
+    """The modules of mahrl that running the code may import."""
+    if isinstance(node, ast.ImportFrom) and node.module in MODULES:
+        for each in node.names:
+            yield name if (name := f"{node.module}.{each.name}") in MODULES else node.module
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+GRAPH = {name: set(imports(ast.parse(file.read_text()))) for name, file in MODULES.items()}
+
+
+def rank(module):
+    _, *parts = module.split(".")
+    return RANK.get(".".join(parts[:2])) or RANK[parts[0] if parts else "__init__"]
 
 
 def test_imports_point_down():
-    upward = set()
-    for path, file in sources().items():
-        own = path.removesuffix(".py").split("/")[1]
-        for name in imports(file) if file.suffix == ".py" else ():
-            top, part, *_ = *name.split("."), "__init__"
-            if top == "mahrl" and RANK[part] < RANK[own]:
-                upward.add(f"{path} imports {name}")
-    assert not upward, "\n".join(sorted(upward))
+    assert not [f"{a} imports {b}" for a in GRAPH for b in GRAPH[a] if rank(b) < rank(a)]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert len(list(graphlib.TopologicalSorter(GRAPH).static_order())) == len(MODULES)
+
+
+def test_a_name_of_an_algorithm_denotes_one_class():
+    classes = Counter(
+        node.name.lower()
+        for file in MODULES.values()
+        for node in ast.parse(file.read_text()).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert not [name for name in CATALOGUE["method"] if classes[name] != 1]
+
+
+def test_a_config_is_checked_without_torch_or_numba():
+    code = "import sys; from mahrl import registry as r; "
+    code += "[r.find(kind, name) for kind, names in r.CATALOGUE.items() for name in names]; "
+    code += "print({'torch', 'numba'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,6 +1,7 @@
 """Losses, cells, statistics and schedules against values worked out on paper, or torch's own."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,19 +15,23 @@ from mahrl.core.schedule import Schedule
 from mahrl.learners.common import losses
 from mahrl.learners.common.distributions import Gaussians, Softmaxes, mask_penalty
 from mahrl.learners.common.optimizers import Adam, RMSprop
+from mahrl.learners.off_policy.actions import Actions
+from mahrl.learners.off_policy.d4pg import projected
+from mahrl.learners.off_policy.learner import Task
+from mahrl.networks.dense import Dense
 from mahrl.networks.recurrent import Recurrent
 from mahrl.policies.scaling import Moments
 from mahrl.rollout.lockstep import roll_out
 
 
 @pytest.mark.parametrize(
-    ("descent", "reference"),
+    ("optimizer", "reference"),
     [
         (Adam, torch.optim.Adam),
         (RMSprop, lambda *given: torch.optim.Adam(*given, (0.0, 0.99), 1e-5)),
     ],
 )
-def test_descents_match_torchs(optimizer, reference):
+def test_optimizers_match_torchs(optimizer, reference):
     ours, theirs = torch.ones(1, 5), torch.ones(1, 5, requires_grad=True)
     optimizer, reference = optimizer(ours, most_norm=9), reference([theirs], 0.1)
     for step in range(20):
@@ -37,16 +42,17 @@ def test_descents_match_torchs(optimizer, reference):
     torch.testing.assert_close(ours, theirs.detach())
 
 
+def off_policy_learner(method):
+    keys = configure("pendulum_td3", f"method.id={method}").method
+    task = Task(lambda *sizes: Dense(sizes), learners=1, inputs=1, continuous=1)
+    return keys.LEARNER(keys, task, Context(np.random.default_rng(0)))
+
+
 def test_td3_targets():
-    action, normal = tensor([0.0, 0.0, 0.9]), tensor([1.0, -5.0, 1.0])
-    assert losses.smoothed_action(action, normal, 0.2, 0.4).tolist() == pytest.approx(
-        [0.2, -0.4, 1]
-    )
-    q = tensor([[4.0, 9.0], [6.0, 7.0]])
-    assert losses.clipped_double_q_target(tensor([1.0, 1.0]), tensor([0.5, 0.0]), q).tolist() == [
-        3,
-        1,
-    ]
+    td3, action, normal = off_policy_learner("td3"), tensor([0, 0, 0.9]), tensor([1.0, -5, 1])
+    assert td3.smoothed(action, normal).tolist() == pytest.approx([0.2, -0.4, 1])
+    batch = SimpleNamespace(rewards=tensor([1.0, 1.0]), discounts=tensor([0.5, 0.0]))
+    assert td3.target(batch, tensor([[4.0, 9.0], [6.0, 7.0]])).tolist() == [3, 1]
 
 
 @pytest.mark.parametrize(
@@ -60,8 +66,8 @@ def test_td3_targets():
     ],
 )
 def test_the_projected_target(reward, discount, expected):
-    given = tensor([[float(reward)]]), tensor([[float(discount)]]), tensor([[0.5, 0.3, 0.2]])
-    target = losses.projected_target(*given, tensor([0.0, 2.0, 4.0]))
+    atoms = tensor([[0.0, 2.0, 4.0]])
+    target = projected(reward + discount * atoms, tensor([[0.5, 0.3, 0.2]]), atoms)
     assert target[0].tolist() == pytest.approx(expected)
 
 
@@ -70,10 +76,12 @@ def test_advantages_stop_at_an_episodes_end():
     assert losses.advantages(errors, decay, 4).tolist() == [[2, 2, 8, 8]]
 
 
-def test_the_clipped_surrogates_slope_vanishes_once_the_ratio_has_gained_enough():
-    ratios, advantages = tensor([2.0, 2.0, 0.5, 0.5, 1.1]), tensor([1.0, -1.0, 1.0, -1.0, 2.0])
-    slopes = losses.clipped_surrogate_slope(ratios.log(), advantages, 0.2)
-    assert slopes.tolist() == pytest.approx([0, -2, 0.5, 0, 2.2])
+def test_the_clipped_surrogate_gains_no_more_once_the_ratio_has_moved_enough():
+    config = configure("acrobot_ppo")
+    ppo = config.method.LEARNER(config.method, config.spec, Context(np.random.default_rng(0)))
+    now = SimpleNamespace(log_probabilities=tensor([2.0, 2.0, 0.5, 0.5, 1.1]).log())
+    targets = SimpleNamespace(advantages=tensor([1.0, -1.0, 1.0, -1.0, 2.0]), log_probabilities=0)
+    assert ppo.policy_loss(now, targets).tolist() == pytest.approx([-1.2, 2, -0.5, 0.8, -2.2])
 
 
 def test_masked_choices():
@@ -84,26 +92,7 @@ def test_masked_choices():
     assert softmaxes.entropy().item() == pytest.approx(
         math.log(4) - 0.75 * math.log(3) + math.log(2)
     )
-    assert losses.best_options(scores, mask, choices).tolist() == [[1, 3]]
-
-
-def test_written_out_slopes_equal_autograds():
-    torch.manual_seed(0)
-    mean, log_std, scores = (
-        torch.randn(*shape, requires_grad=True) for shape in [(2, 5, 2), (2, 1, 2), (2, 5, 5)]
-    )
-    used, taken = tensor([[[1.0, 1.0]], [[1.0, 0.0]]]), torch.randint(2, (2, 5, 2)) + tensor([0, 3])
-    gaussians = Gaussians(mean, log_std, used, torch.randn(2, 5, 2))
-    masked = scores + mask_penalty(tensor([True, True, False, True, True]))
-    softmaxes = Softmaxes(masked, (slice(0, 3), slice(3, 5)), taken)
-    on_log, on_entropy = torch.randn(2, 2, 5, 1)
-    loss = sum(
-        (on_log * each.log_probability() + on_entropy * each.entropy()).sum()
-        for each in (gaussians, softmaxes)
-    )
-    on_mean, on_spread = gaussians.slopes(on_log, on_entropy)
-    ours = on_mean, on_spread[:, None], softmaxes.slopes(on_log, on_entropy)
-    torch.testing.assert_close(ours, torch.autograd.grad(loss, (mean, log_std, scores)))
+    assert Actions(0, choices, "cpu").best(scores, mask).tolist() == [[1, 3]]
 
 
 def test_gaussians_match_torchs():
@@ -112,7 +101,8 @@ def test_gaussians_match_torchs():
     ours = Gaussians(mean[None], log_std[None], tensor([[[1.0, 0.0]]]), normal[None])
     assert ours.log_probability().item() == pytest.approx(plain.log_prob(normal)[0, 0].item())
     assert ours.entropy().item() == pytest.approx(plain.entropy()[0, 0].item())
-    action, log_density = losses.squashed_sample(torch.cat([mean, log_std], dim=-1), normal)
+    outputs = torch.cat([mean, log_std], dim=-1)[None]
+    [action], [log_density], _ = off_policy_learner("sac").sample(outputs, normal)
     squashed = distributions.TransformedDistribution(plain, distributions.TanhTransform())
     torch.testing.assert_close(log_density, squashed.log_prob(action).sum(1, keepdim=True))
 
@@ -144,14 +134,14 @@ def test_actors_sample_what_their_learners_think_they_do(memory):
     domain = {"id": "toys:Crowd", "actions": ["discrete", "box", "multi"]}
     config = configure({"domain": domain, "method": method, "budget": {"generations": 1}})
     learners = config.method.optimizers(config.spec, Context(np.random.default_rng(0)))["learners"]
-    learners.stack.weights[:, :-2] += 0.15 * torch.tensor(
-        np.random.default_rng(1).normal(size=learners.stack.weights[:, :-2].shape)
+    learners.algorithm.weights[:, :-2] += 0.15 * torch.tensor(
+        np.random.default_rng(1).normal(size=learners.algorithm.weights[:, :-2].shape)
     )
     job = config.plan().job(learners.ask(), 1, Clock())
     result = roll_out(job, config.method.policy(config.spec), config.domain.build())
     steps = learners.view(result.transitions, config.method.steps).steps
-    seen = learners.stack.evaluate(learners.stack.weights, steps, 150)
-    log_probabilities, entropies = seen.log_probabilities(), seen.entropies()
+    seen = learners.algorithm.evaluate(learners.algorithm.weights, steps, 150)
+    log_probabilities, entropies = seen.log_probabilities, seen.entropies
     for learner, acted in enumerate(steps.acted):
         assert -log_probabilities[learner][acted].mean().item() == pytest.approx(
             entropies[learner][acted].mean().item(), abs=0.08

@@ -7,7 +7,7 @@ from support import configure, outcome
 from test_methods import BOXES, MIXED, train
 
 import mahrl
-from mahrl.learners.common.losses import contrastive
+from mahrl.learners.models.distance import contrastive
 from mahrl.runs import launch
 from mahrl.runs.inheritance import inherit
 

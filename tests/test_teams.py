@@ -66,11 +66,13 @@ def test_a_row_comes_with_its_own_steps_teammates(sharing):
 
 def test_targets_use_each_teammates_own_target_actor():
     learners, _ = learners_after_a_segment("method.target_noise=0")
-    learners.stack.tensors["target_actors"][:] = 0
-    learners.stack.tensors["target_actors"][:, -1] = learners.stack.tensors["actors"].new([20, -20])
+    learners.algorithm.tensors["target_actors"][:] = 0
+    learners.algorithm.tensors["target_actors"][:, -1] = learners.algorithm.tensors["actors"].new(
+        [20, -20]
+    )
     [batch] = learners._batches(*learners.replay.draw(256, np.random.default_rng(0)), 1)
     expected = batch.team.next_others[..., 0].numpy() * [1, 1, 1, -1, -1]
-    assert (learners.stack._seen(batch)[1][..., -9::2].numpy() == expected).all()
+    assert (learners.algorithm.critics_view(batch)[1][..., -9::2].numpy() == expected).all()
 
 
 def test_dense_rewards_are_weighed_with_the_domains_own():

@@ -227,8 +227,12 @@ def _serve(
     poi: int,
     work: Floats,
     count: int,
+    crowds: Floats | None,
 ) -> None:
-    """Set work[0] to 1 where the POI is due and its coupling `needs` has held long enough."""
+    """Mark the POI with 2, and work[0] with 1, where its coupling `needs` has held long enough.
+
+    `crowds` [agents, columns] says how many of each agent there are, if not one.
+    """
     agents, hold = len(things) - status.shape[1], rules.hold
     served, present, due = work[0], work[1], work[2]
     for i in range(count):
@@ -247,7 +251,7 @@ def _serve(
                 if streak[i] < hold:
                     streak[i] = streak[i] + 1 if counts and due[i] else 0
                 counts = streak[i] >= hold
-            present[i] += np.float32(counts)
+            present[i] += np.float32(counts) if crowds is None else counts * crowds[agent, i]
         if things[agent + 1].channel != channel:
             needed = np.float32(needs[channel])
             for i in range(count):
@@ -258,6 +262,8 @@ def _serve(
         for i in range(count):
             streak[i] = streak[i] + 1 if served[i] else 0
             served[i] = streak[i] >= hold
+    for i in range(count):
+        status[COMPLETE, poi, i] += 2 * np.int32(served[i])
 
 
 @subkernel
@@ -342,10 +348,9 @@ def step(
     gained = np.zeros(count)
     for poi in range(len(things) - agents):
         thing = things[agents + poi]
-        _serve(rules, things, needs[thing.channel], places, status, poi, work, count)
+        _serve(rules, things, needs[thing.channel], places, status, poi, work, count, None)
         value = thing.value
         for column in range(count):
-            status[COMPLETE, poi, column] += 2 * np.int32(work[0, column])
             gained[column] += value * work[0, column]
 
     # Only now are later types unlocked, so that none is unlocked and completed in one step.
@@ -369,3 +374,34 @@ def step(
                 _swap_columns(status, column, count)
                 episodes[column], episodes[count] = episodes[count], episodes[column]
     return count
+
+
+@kernel
+def returns_of_crowds(
+    all_rules: Array, things: Array, needs: Ints, first: Counts, path: Doubles, crowds: Floats
+) -> Doubles:
+    """[columns] What a path [steps, 2, things] earns with `crowds` [agents, columns] of each agent.
+
+    `first` [planes, POIs] is the status as an episode starts.
+    """
+    rules, (agents, count) = all_rules[0], crowds.shape
+    places, work = np.empty((2, len(things), count)), np.empty((3, count), np.float32)
+    status, values = np.repeat(first, count).reshape((*first.shape, count)), np.zeros(count)
+    for step in range(len(path)):
+        for plane in (X, Y):
+            for thing in range(len(things) if step == 0 else agents):
+                _fill(places[plane, thing], path[step, plane, thing])
+        gained = np.zeros(count, np.float32)
+        for poi in range(len(things) - agents):
+            coupling = needs[things[agents + poi].channel]
+            _serve(rules, things, coupling, places, status, poi, work, count, crowds)
+            gained += work[0]
+        for column in range(count):
+            if gained[column]:
+                values[column] = _unlock(things, needs, status, column)
+    if rules.fraction:
+        values[:] = 0
+        for poi in range(len(things) - agents):
+            values += things[agents + poi].value * status[COMPLETE, poi]
+        values /= rules.total_value
+    return values

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -186,16 +187,22 @@ class Rover(Domain):
         from_snapshots(snapshots, [self._places.T, self._status.T], columns)
 
     def counterfactuals(self, copies: int) -> Doubles:
-        from mahrl.domains.rover.counterfactuals import changes_in_return
 
         assert self._paths is not None
-        turns = [
-            self._channels[name] for name in self.settings.poi_order() if name in self._channels
-        ]
-        channels = self.things["channel"][len(self.spec.agents) :]
-        order = np.concatenate([np.flatnonzero(channels == channel) for channel in turns])
-        rules = self._rules, self.things, self._needs, order
-        return changes_in_return(*rules, self._paths, self.times, copies)
+        agents, first = len(self.spec.agents), np.zeros(self._status.shape[:2], np.int32)
+        first[WAITING], each = self._waiting, np.eye(agents, dtype=np.float32)
+        earned = partial(kernels.returns_of_crowds, self._rules, self.things, self._needs, first)
+        # The team as it was; without each agent; then with the most copies of each.
+        bounds = 1 + np.hstack([0 * each[:, :1], -each, *[copies * each] * bool(copies)])
+        changes = np.zeros((len(self.times), agents, 1 + copies))
+        for own, steps, path in zip(changes, self.times, self._paths.swapaxes(0, 1), strict=True):
+            returns = earned(path := path[:steps].copy(), bounds)
+            own[:, 0], own[:, -1] = (returns[1:] - returns[0]).reshape(-1, agents)[[0, -1]]
+            # More agents never complete less, so fewer copies matter only where the most do.
+            if copies > 1 and len(useful := np.flatnonzero(own[:, -1])):
+                crowds = 1 + np.kron(each[:, useful], np.arange(1, copies, dtype=np.float32))
+                own[useful, 1:-1] = earned(path, crowds).reshape(len(useful), -1) - returns[0]
+        return changes
 
     def script(self) -> Floats:
         return script(self.settings, self.spec, self.things, *self.survey())

@@ -9,6 +9,34 @@ from mahrl import registry
 from mahrl.core.schedule import Schedule
 from mahrl.schema import Settings, is_part
 
+# Keys of Stable-Baselines3, CleanRL, RLlib and EPyMARL, under ours. The first that exists is named.
+_THEIRS = {
+    "rate critic_rate": "lr learning_rate",
+    "actor_rate": "actor_lr policy_lr",
+    "critic_rate": "critic_lr q_lr",
+    "batch": "batch_size minibatch_size",
+    "method.steps": "n_steps num_steps rollout_fragment_length",
+    "method.envs": "n_envs num_envs batch_size_run",
+    "method.epochs": "n_epochs num_epochs update_epochs num_sgd_iter",
+    "entropy temperature": "ent_coef entropy_coef entropy_coeff",
+    "value_weight": "vf_coef vf_loss_coeff",
+    "clip": "clip_range clip_coef clip_param eps_clip",
+    "gradient_norm": "max_grad_norm grad_clip grad_norm_clip",
+    "gae_lambda": "lambda lambda_",
+    "buffer": "buffer_size",
+    "warmup": "learning_starts",
+    "updates_per_frame": "gradient_steps train_freq train_frequency",
+    "target_every": "target_update_interval target_network_frequency",
+    "actor_every": "policy_delay policy_frequency",
+    "hidden": "net_arch hidden_sizes hidden_dim fcnet_hiddens",
+    "population": "popsize pop_size population_size",
+    "budget.frames": "total_timesteps n_timesteps t_max",
+    "domain.id": "env env_id env_name",
+    "method.id": "algo algorithm",
+    "workers": "num_workers num_env_runners",
+}
+OTHER_LIBRARIES = {name: ours for ours, theirs in _THEIRS.items() for name in theirs.split()}
+
 
 @dataclass(frozen=True)
 class Named:

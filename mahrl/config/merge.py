@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from mahrl import registry
 from mahrl.config.inheritance import inherited
-from mahrl.config.keys import Free, Named, Shape, dotted_keys, shape_of
+from mahrl.config.keys import OTHER_LIBRARIES, Free, Named, Shape, dotted_keys, shape_of
 from mahrl.config.schema import Config
 from mahrl.config.sources import OVERRIDE, Layer
 from mahrl.core.schedule import Schedule
@@ -195,6 +195,11 @@ class Merged:
         everywhere = [name for name, _ in dotted_keys(Config)]
         for path, settings in self.classes.items():
             everywhere += [name for name, _ in dotted_keys(settings, f"{'.'.join(path)}.")]
+        theirs = (f".{name}" for name in OTHER_LIBRARIES.get(key.lower(), "").split())
+        for ending in theirs:
+            if ours := [name for name in dict.fromkeys(everywhere) if f".{name}".endswith(ending)]:
+                nearby = [name for name in ours if name.startswith(".".join(at))]
+                return f"mahrl calls it {' or '.join(map(repr, nearby or ours))}"
         elsewhere = [name for name in dict.fromkeys(everywhere) if name.endswith(f".{key.lower()}")]
         match = nearest(key, siblings)
         if elsewhere and not (match and match.startswith(key.lower())):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -56,10 +57,9 @@ class Subteam:
                 )
         return units
 
-    def in_the_domains_units(self, actions: Floats) -> Floats:
+    def in_the_domains_units(self, actions: Any) -> Any:
         limit, gain, offset = self.units
-        values: Floats = actions.clip(-limit, limit) * gain + offset
-        return values
+        return actions.clip(-limit, limit) * gain + offset
 
     def labelled(self, parameters: Parameters) -> Parameters:
         return {f"{self.name}/{name}": array for name, array in parameters.items()}

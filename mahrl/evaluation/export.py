@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from mahrl.core.arrays import Floats, Parameters
+from mahrl.core.arrays import Parameters
 from mahrl.core.spec import Spec
 from mahrl.errors import InputError
 from mahrl.evaluation.graph import BOOL, FLOAT, INT, Graph, Value
 from mahrl.methods.selectors import Learned, Networked
-from mahrl.policies.actors import LOG_STD_RANGE, Actor, SamplingActor
+from mahrl.policies.actors import Actor, Noise
 from mahrl.policies.base import Policy
-from mahrl.policies.connected import FARTHEST, ConnectedPolicy
+from mahrl.policies.connected import ConnectedPolicy, remaining
 from mahrl.policies.hierarchy import HierarchicalPolicy
-from mahrl.policies.inputs import NORMALISED_LIMIT, Inputs
+from mahrl.policies.inputs import Inputs, standardised
 from mahrl.policies.subteams import SubteamsPolicy
 from mahrl.runs.team import Team
 
 LOWEST = -3e38  # the score of what is not allowed
-LEAST_UNIFORM = 1e-12  # keeps a logarithm finite
+MARGIN = 1e-7  # keeps the logarithms of uniform noise finite
 
 
 class _Given(NamedTuple):
@@ -95,16 +95,8 @@ class _Model:
     def _best(self, scores: Value, allowed: Value) -> Value:
         return self.graph.op("ArgMax", self.graph.where(allowed, scores, LOWEST), axis=-1)
 
-    def _standardised(self, seen: Value, scaler: Floats) -> Value:
-        scaled = (seen - scaler[0]) * scaler[1]
-        return self.graph.op("Clip", scaled, -NORMALISED_LIMIT, NORMALISED_LIMIT)
-
     def _seen(self, policy: Actor, given: _Given) -> Value:
-        seen = given.observations
-        if "scaler" in given.parameters:
-            seen = self._standardised(seen, policy.inputs.spread(given.parameters["scaler"][0]))
-        elif policy.inputs.scale != 1:
-            seen = seen * policy.inputs.scale
+        seen = policy.inputs.scaled(given.observations, given.parameters.get("scaler", [None])[0])
         return self._timed(seen, policy.inputs, policy.spec)
 
     def _actor(self, policy: Actor, given: _Given) -> tuple[Value, Value]:
@@ -113,33 +105,23 @@ class _Model:
         outputs, memory = graph.run(
             policy.network, members, self._seen(policy, given), given.memory
         )
-        parts, values, scores = [], outputs[..., : spec.continuous], outputs[..., spec.continuous :]
-        if policy.is_stochastic and np.any(given.parameters.get("sampled", 0)):
-            values, scores = self._drawn(policy, given.parameters, values, scores)
-        if spec.continuous:
-            squashed = spec.bounded and not isinstance(policy, SamplingActor)
-            parts.append(graph.tanh(values) if squashed else values)
+        draws = policy.is_stochastic and np.any(given.parameters.get("sampled", 0))
+        noise = (
+            Noise(self._normal, self._uniform, given.parameters["sampled"][0]) if draws else None
+        )
+        values, scores = policy.head(outputs, given.parameters, noise, graph)
+        parts = [values] if spec.continuous else []
         if spec.options:
             mask = graph.op("And", given.mask, spec.action_mask)
             choices = (self._best(scores[..., each], mask[..., each]) for each in spec.choices)
             parts += [graph.op("Cast", each, to=FLOAT) for each in choices]
         return graph.concatenate(parts, 2), memory
 
-    def _drawn(
-        self, policy: Actor, parameters: Parameters, means: Value, rest: Value
-    ) -> tuple[Value, Value]:
-        """Continuous values and scores, with the noise that makes a greedy action a sample."""
-        graph, sampled = self.graph, parameters["sampled"][0]
-        if policy.spec.continuous:
-            if isinstance(policy, SamplingActor):
-                spread = np.exp(parameters["log_std"][0, policy.groups.of_agent])
-            else:
-                spread = graph.exp(graph.op("Clip", rest, *LOG_STD_RANGE))
-            means = means + graph.op("RandomNormalLike", means) * spread * sampled
-        if policy.spec.options:
-            uniform = graph.op("RandomUniformLike", rest, low=LEAST_UNIFORM)
-            rest = rest - graph.log(-graph.log(uniform) + LEAST_UNIFORM) * sampled
-        return means, rest
+    def _normal(self, like: Value) -> Value:
+        return self.graph.op("RandomNormalLike", like)
+
+    def _uniform(self, like: Value) -> Value:
+        return self.graph.op("RandomUniformLike", like).clip(MARGIN, 1 - MARGIN)
 
     def _connected(self, policy: ConnectedPolicy, given: _Given) -> tuple[Value, Value]:
         graph, upper, settings = self.graph, policy.upper, policy.settings
@@ -149,8 +131,7 @@ class _Model:
         due = graph.op("Or", self._on_the_beat(settings.hold), has_goal < 1)
         change = self._actor(upper, given)[0] * settings.own_goals(policy.spec).astype(float)
         goals = graph.where(due, position + change, given.memory[..., :-1])
-        left = graph.op("Clip", goals - position, -FARTHEST, FARTHEST)
-        inputs = graph.concatenate([self._seen(upper, given), left], 2)
+        inputs = graph.concatenate([self._seen(upper, given), remaining(goals, position)], 2)
         drive = graph.dense(
             policy.lower, given.parameters["lower"][0, upper.groups.of_agent], inputs
         )
@@ -169,8 +150,7 @@ class _Model:
                 memory and memory[..., : own.memory_size],
             )
             values, memory = self.act(own, _Given(subteam.own(given.parameters), *shown))
-            limit, gain, offset = subteam.units
-            values = graph.minimum(graph.maximum(values, -limit), limit) * gain + offset
+            values = subteam.in_the_domains_units(values)
             actions.append(
                 graph.op("MatMul", values, np.eye(spec.action_size)[subteam.action_places])
             )
@@ -187,7 +167,7 @@ class _Model:
     def _hierarchy(self, policy: HierarchicalPolicy, given: _Given) -> tuple[Value, Value]:
         graph, spec, upper, options = self.graph, policy.spec, policy.upper, policy.options
         if "scaler" in given.parameters:
-            scaled = self._standardised(given.observations, given.parameters["scaler"][0])
+            scaled = standardised(given.observations, given.parameters["scaler"][0])
             given = given._replace(observations=scaled)
         seen, width, agents = given.observations, spec.skill_inputs, len(spec.agents)
         if spec.has_readings:
@@ -238,7 +218,7 @@ def _scores_by_network(scores: Any) -> bool:
     return scores.__func__ in (Networked.scores, Learned.scores)
 
 
-def _in_env_units(actions: Value, spec: Spec) -> Value:
+def _in_env_units(actions: Value, spec: Spec) -> Any:
     """As `Space.action` does, for all agents at once. Padding comes out as 0."""
     middle, half, low, high = table = np.zeros((4, len(spec.agents), spec.action_size))
     whole = np.zeros((len(spec.agents), 1), bool)
@@ -250,6 +230,5 @@ def _in_env_units(actions: Value, spec: Spec) -> Value:
             )
         for i, (start, size) in enumerate(zip(space.starts, space.sizes, strict=True)):
             table[:, agent, spec.continuous + i] = start, 1, start, start + size - 1
-    graph = actions.graph
-    values: Value = graph.minimum(graph.maximum(middle + half * actions, low), high)
+    graph, values = actions.graph, (actions * half + middle).clip(low, high)
     return graph.where(whole, graph.op("Round", values), values) if whole.any() else values

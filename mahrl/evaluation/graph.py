@@ -119,6 +119,9 @@ class Value:
     __gt__, __lt__, __ge__ = _binary("Greater"), _binary("Less"), _binary("GreaterOrEqual")
     __pow__ = _binary("Pow")
 
+    def clip(self, low: Any, high: Any, out: Any = None) -> "Value":
+        return self.graph.op("Min", self.graph.op("Max", self, low), high)
+
     def __neg__(self) -> "Value":
         return self.graph.op("Neg", self)
 

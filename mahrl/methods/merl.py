@@ -8,7 +8,9 @@ from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.learners.common.reward_settings import RewardSettings
-from mahrl.learners.off_policy.settings import ReplaySettings, TD3Settings, refuse_memory
+from mahrl.learners.off_policy.learner import Task
+from mahrl.learners.off_policy.settings import ReplaySettings, refuse_memory
+from mahrl.learners.off_policy.td3 import TD3Learner, TD3Settings
 from mahrl.methods.base import unless_bounded
 from mahrl.methods.ccea import CCEA
 from mahrl.plans import Episodes
@@ -50,14 +52,12 @@ class MERL(CCEA):
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
     ) -> "Migration":
         from mahrl.learners.off_policy.beside_evolution import RLActor, feeding
-        from mahrl.learners.off_policy.ddpg import TD3
-        from mahrl.learners.off_policy.learner import Task
         from mahrl.populations.coevolution import Migration
 
         settings = feeding(self, self.learner, time_feature=self.time_feature)
         sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
         task = Task(partial(self.observer, spec), *sizes).padded_for(spec, self.groups(spec))
-        td3 = TD3(self.learner, task, context)
+        td3 = TD3Learner(self.learner, task, context)
         learners = RLActor(settings, spec, td3, scaler, context)
         return Migration(learners, learners.members, self.sync_period)
 

@@ -10,7 +10,8 @@ from mahrl.core.arrays import Array
 from mahrl.core.schedule import Chance, Schedule
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
-from mahrl.learners.off_policy.settings import DQNSettings, ReplaySettings
+from mahrl.learners.off_policy.dqn import DQNSettings
+from mahrl.learners.off_policy.settings import ReplaySettings
 from mahrl.policies.inputs import Inputs
 from mahrl.policies.view import View
 from mahrl.schema import Amount, Count, Part, Share, changed, key
@@ -59,7 +60,7 @@ class Selector(Part, ABC):
             raise SettingError("compass", reason)
 
 
-class Random(Selector):
+class RandomSelector(Selector):
     """Picks evenly among the available options."""
 
     def scores(self, view: View) -> Array:

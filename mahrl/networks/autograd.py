@@ -1,7 +1,6 @@
 """Stacked networks for torch: our kernels on the CPU, torch's own products elsewhere."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import islice, repeat
 from typing import Any, NamedTuple, TypeGuard
 
@@ -12,11 +11,9 @@ from torch import Tensor
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
 from mahrl.networks.cpu import pieces
-from mahrl.networks.cpu.graph_pieces import gradients, in_pieces
+from mahrl.networks.cpu.graph_pieces import in_pieces
 from mahrl.networks.cpu.kernels import LEAST_HALVED
 from mahrl.networks.dense import Dense
-
-Pull = Callable[[Tensor], Tensor]  # from a slope on some outputs, to one on what gave them
 
 
 class Use(NamedTuple):
@@ -34,7 +31,7 @@ class _Layer(NamedTuple):
 
 
 def is_compiled(network: Network, weights: Tensor) -> TypeGuard[Dense]:
-    """Whether the kernels do the whole network, so that `pullback` needs no autograd."""
+    """Whether the kernels do the whole network."""
     return weights.is_cpu and isinstance(network, Dense) and not network.layer_norm
 
 
@@ -115,36 +112,21 @@ def bound_in_torch(
     return network.bind(_layers, [list(islice(layers, len(p.shapes))) for p in network.parts])
 
 
-def pullback(
-    network: Network, weights: Tensor, inputs: Tensor, to_inputs: bool = False
-) -> tuple[Tensor, Pull]:
-    """`forward`'s outputs, and a function from a loss's slope on them to the weights' gradient.
+def vjp(
+    network: Dense, weights: Tensor, inputs: Tensor, to_inputs: bool = False
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """`forward` with no autograd, and a function from a gradient on its outputs to the weights'.
 
-    With `to_inputs` it gives the slope on the inputs, each network's apart. On the CPU this spares
-    autograd's bookkeeping.
+    With `to_inputs` it gives the inputs', each network's apart. The network must be compiled.
     """
-    if not is_compiled(network, weights):
-        if to_inputs:
-            return pullback_in_torch(partial(forward, network, weights), _for_each(weights, inputs))
-        return pullback_in_torch(lambda leaf: forward(network, leaf, inputs), weights)
     own = np.ascontiguousarray(weights.numpy())
     outputs, traces = pieces.forward(network, own, inputs.numpy())
 
-    def pull(slope: Tensor) -> Tensor:
-        above, wanted = slope.numpy().reshape(outputs.shape), (not to_inputs, to_inputs)
+    def backward(on_outputs: Tensor) -> Tensor:
+        above, wanted = on_outputs.numpy().reshape(outputs.shape), (not to_inputs, to_inputs)
         return torch.from_numpy(pieces.backward(network, own, traces, above, wanted)[to_inputs])
 
-    return torch.from_numpy(outputs), pull
-
-
-def pullback_in_torch(function: Callable[[Tensor], Tensor], given: Tensor) -> tuple[Tensor, Pull]:
-    leaf = given.data.requires_grad_()  # `data`, since a bias may be levelled before the pull
-    outputs = function(leaf)
-
-    def pull(slope: Tensor) -> Tensor:
-        return gradients(outputs, slope.reshape(outputs.shape), [leaf])[0]
-
-    return outputs.detach(), pull
+    return torch.from_numpy(outputs), backward
 
 
 def forward_in_torch(network: Dense, weights: Tensor, inputs: Tensor) -> Tensor:

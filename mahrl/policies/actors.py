@@ -3,9 +3,12 @@
 A network's outputs are the continuous values, then a score for each option of each choice.
 """
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from mahrl.core.arrays import Floats, Ints
+from mahrl.core.arrays import Floats, Ints, Parameters
 from mahrl.core.observations import ObservationBatch
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
@@ -13,11 +16,20 @@ from mahrl.jobs import Job, Table
 from mahrl.networks.base import Network
 from mahrl.networks.routed import Running
 from mahrl.policies import acting
-from mahrl.policies.base import Policy
+from mahrl.policies.base import LOG_STD_RANGE, Policy
 from mahrl.policies.inputs import Inputs
 
-LOG_STD_RANGE = (-10.0, 2.0)  # of a squashed Gaussian
 NOBODY, EVERYBODY = np.zeros((1, 1), np.float32), np.ones((1, 1), np.float32)
+
+Heads = tuple[Any, Any]
+
+
+class Noise(NamedTuple):
+    """Draws values of the shape of what it is given."""
+
+    normal: Callable[[Any], Any]
+    uniform: Callable[[Any], Any]
+    sampled: Floats  # [agents, 1] 1 for those that draw their actions
 
 
 class Actor(Policy):
@@ -28,7 +40,7 @@ class Actor(Policy):
     "warmup", for nothing but random actions.
     """
 
-    SQUASHES = True  # `_emit` only takes tanh of continuous outputs, which the kernel can do itself
+    SQUASHES = True  # `head` only takes tanh of continuous outputs, which the kernel can do itself
 
     def __init__(self, spec: Spec, network: Network, groups: Groups, inputs: Inputs) -> None:
         super().__init__(spec)
@@ -66,17 +78,28 @@ class Actor(Policy):
         if self.memory_size:
             np.copyto(self.own_memory, following, where=observed.active[..., None])
         if not self._direct:
-            self._emit(self.outputs, observed)
+            self._emit(observed)
         if self._explores:
             self._explore(observed, live)
         self.clear_padding()
         return self.actions
 
-    def _emit(self, outputs: Floats, observed: ObservationBatch) -> None:
-        split = self.spec.continuous
-        values = outputs[..., :split]
-        self.actions[..., :split] = np.tanh(values) if self.spec.bounded else values
-        acting.choose(self, observed, outputs[..., split:])
+    def head(self, outputs: Any, parameters: Parameters, noise: Noise | None, xp: Any) -> Heads:
+        """Continuous values and options' scores. `xp` is numpy, or an ONNX graph."""
+        values, scores = outputs[..., : self.spec.continuous], outputs[..., self.spec.continuous :]
+        return xp.tanh(values) if self.spec.bounded else values, scores
+
+    def _emit(self, observed: ObservationBatch) -> None:
+        noise = Noise(
+            lambda like: acting.normal(self, observed),
+            lambda like: acting.uniform(self, observed, acting.GUMBEL, self.spec.options),
+            self._sampled,
+        )
+        values, scores = self.head(
+            self.outputs, self._parameters, noise if self._samples else None, np
+        )
+        self.actions[..., : self.spec.continuous] = values
+        acting.choose(self, observed, scores)
 
     def _explore(self, observed: ObservationBatch, live: Ints) -> None:
         if "warmup" in self._parameters:
@@ -109,17 +132,15 @@ class SamplingActor(Actor):
 
     SQUASHES, is_stochastic = False, True
 
-    def _emit(self, outputs: Floats, observed: ObservationBatch) -> None:
+    def head(self, outputs: Any, parameters: Parameters, noise: Noise | None, xp: Any) -> Heads:
         split = self.spec.continuous
         values, scores = outputs[..., :split], outputs[..., split : split + self.spec.options]
-        if self._samples and split:
-            spread = np.exp(self._parameters["log_std"][0])[self.groups.of_agent]
-            values = values + self._sampled * spread * acting.normal(self, observed)
-        if self._samples and self.spec.options:  # Gumbel noise makes the best score a sample
-            uniform = acting.uniform(self, observed, acting.GUMBEL, self.spec.options)
-            scores = scores - self._sampled * np.log(-np.log(uniform))
-        self.actions[..., :split] = values
-        acting.choose(self, observed, scores)
+        if noise and split:
+            spread = np.exp(parameters["log_std"][0])[self.groups.of_agent]
+            values = values + noise.sampled * spread * noise.normal(values)
+        if noise and self.spec.options:  # Gumbel noise makes the best score a sample
+            scores = scores - noise.sampled * xp.log(-xp.log(noise.uniform(scores)))
+        return values, scores
 
 
 class SquashedActor(Actor):
@@ -127,9 +148,9 @@ class SquashedActor(Actor):
 
     SQUASHES, is_stochastic = False, True
 
-    def _emit(self, outputs: Floats, observed: ObservationBatch) -> None:
+    def head(self, outputs: Any, parameters: Parameters, noise: Noise | None, xp: Any) -> Heads:
         values, log_std = outputs[..., : self.spec.continuous], outputs[..., self.spec.continuous :]
-        if self._samples:
-            spread = self._sampled * np.exp(log_std.clip(*LOG_STD_RANGE))
-            values = values + spread * acting.normal(self, observed)
-        self.actions[:] = np.tanh(values)
+        if noise:
+            spread = noise.sampled * xp.exp(log_std.clip(*LOG_STD_RANGE))
+            values = values + spread * noise.normal(values)
+        return xp.tanh(values), log_std[..., :0]

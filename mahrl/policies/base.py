@@ -12,6 +12,8 @@ from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
 
+LOG_STD_RANGE = (-10.0, 2.0)  # of a squashed Gaussian
+
 
 class Policy(ABC):
     """Acts for every agent in every episode of a job. `start` readies it for a new job.

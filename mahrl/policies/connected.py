@@ -1,5 +1,7 @@
 """An upper policy sets goals, and a lower one acts to reach them."""
 
+from typing import cast
+
 import numpy as np
 
 from mahrl.core.arrays import Floats, Ints
@@ -7,6 +9,7 @@ from mahrl.core.observations import ObservationBatch
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
 from mahrl.jobs import Job
+from mahrl.networks.base import Values
 from mahrl.networks.routed import Running
 from mahrl.policies import acting
 from mahrl.policies.actors import Actor
@@ -16,8 +19,8 @@ from mahrl.policies.connected_settings import Connected
 FARTHEST = 2.0  # what remains of a goal is shown as at most so many reaches
 
 
-def remaining(goals: Floats, position: Floats) -> Floats:
-    return (goals - position).clip(-FARTHEST, FARTHEST)
+def remaining(goals: Values, position: Values) -> Values:
+    return cast(Values, (goals - position).clip(-FARTHEST, FARTHEST))
 
 
 class ConnectedPolicy(Policy):

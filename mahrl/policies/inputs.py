@@ -1,7 +1,7 @@
 """What a network is given: an observation, normalised or not, and perhaps the time left."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from mahrl.core.spaces import Picture
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
-from mahrl.networks.base import Network
+from mahrl.networks.base import Network, Values
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.map_settings import MapArchitecture
 from mahrl.networks.settings import NetworkSettings
@@ -32,10 +32,10 @@ Convolutions = Annotated[
 ]
 
 
-def standardised(values: Floats, scaler: Floats) -> Floats:
+def standardised(values: Values, scaler: Floats) -> Values:
     """The scaler [2, ...] holds means, then reciprocals of standard deviations. Both broadcast."""
-    scaled: Floats = (values - scaler[0]) * scaler[1]
-    return scaled.clip(-NORMALISED_LIMIT, NORMALISED_LIMIT, out=scaled)
+    scaled = (values - scaler[0]) * scaler[1]
+    return cast(Values, scaled.clip(-NORMALISED_LIMIT, NORMALISED_LIMIT, out=scaled))
 
 
 def encoded_actions(spec: Spec, actions: Array) -> Floats:
@@ -64,15 +64,17 @@ class Inputs:
 
     def __call__(self, observations: Array, times: Array, scaler: Floats | None) -> Floats:
         """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *]."""
-        if scaler is not None:
-            observations = standardised(observations, self.spread(scaler))
-        elif self.scale != 1:
-            observations = observations * np.float32(self.scale)
+        observations = self.scaled(observations, scaler)
         if self.horizon is None:
             return observations
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)
         inputs[..., :-1], inputs[..., -1:] = observations, self.remaining(times)
         return inputs
+
+    def scaled(self, observations: Any, scaler: Floats | None) -> Any:
+        if scaler is not None:
+            return standardised(observations, self.spread(scaler))
+        return observations if self.scale == 1 else observations * np.float32(self.scale)
 
     def spread(self, scaler: Floats) -> Floats:
         """A scaler that broadcasts against observations, from one that may be for channels."""

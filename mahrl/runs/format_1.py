@@ -9,7 +9,7 @@ from mahrl.core.arrays import State
 from mahrl.domains.external.settings import ExternalSettings
 from mahrl.domains.external.switches import is_word
 from mahrl.errors import SettingError
-from mahrl.learners.on_policy.settings import PPOSettings
+from mahrl.learners.on_policy.ppo import PPO
 
 Tree = dict[str, Any]
 
@@ -93,7 +93,7 @@ def study_config(resolved: Config) -> Tree:
     tree["method"] = _replaced(tree["method"], None, _DEFAULTS)
     if "play" not in resolved.model_fields_set:
         del tree["play"]
-    if isinstance(keys, PPOSettings) and "entropy" not in keys.model_fields_set:
+    if isinstance(keys, PPO) and "entropy" not in keys.model_fields_set:
         tree["method"]["entropy"] = 0.0
     if domain.id == "atari" and "sticky" not in domain.model_fields_set:
         tree["domain"]["sticky"] = 0.0

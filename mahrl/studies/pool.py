@@ -1,4 +1,7 @@
-"""Runs cells side by side, in processes that stay, so that imports are paid for once."""
+"""Runs cells side by side, in processes that stay, so that imports are paid for once.
+
+The standard library's pool would rerun the user's script, and fail every cell if one process died.
+"""
 
 import contextlib
 import os

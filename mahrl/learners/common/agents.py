@@ -20,7 +20,7 @@ from mahrl.replay.streams import StreamReplay
 class AgentLearners(Optimizer):
     """Provides "members" [1, groups, size]: a learner for each agent, or for each type."""
 
-    stack: Trainable
+    algorithm: Trainable
     replay: StreamReplay | None = None
 
     def __init__(
@@ -117,21 +117,21 @@ class AgentLearners(Optimizer):
         }
 
     def learned(self) -> Parameters:
-        return self.stack.learned() | self.reward_scaler.learned()
+        return self.algorithm.learned() | self.reward_scaler.learned()
 
     def set_learned(self, learned: Parameters) -> None:
-        self.stack.set_learned(learned)
+        self.algorithm.set_learned(learned)
         self.reward_scaler.set_learned(learned)
 
     def state(self) -> State:
         return {
-            "descents": self.stack.state(),
+            "descents": self.algorithm.state(),
             "reward_scaler": self.reward_scaler.state(),
             "states": self._states.array,
         }
 
     def load(self, state: State) -> None:
-        self.stack.load(state["descents"])
+        self.algorithm.load(state["descents"])
         self._states.array = state["states"]
         self.reward_scaler.load(state["reward_scaler"])
 

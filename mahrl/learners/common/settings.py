@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from mahrl.core.schedule import Rate
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
@@ -25,9 +24,7 @@ from mahrl.networks.settings import Architecture, DenseSettings, GRUSettings, LS
 from mahrl.policies.inputs import HIGHEST_BYTE, InputSettings
 from mahrl.policies.scaling import Extents, ObservationScaler
 from mahrl.schema import (
-    Amount,
     Count,
-    Positive,
     Settings,
     Share,
     Switch,
@@ -75,6 +72,10 @@ class CentralSettings(Settings):
     critic_reads: Literal["observations", "state"] = key(
         "observations", "What critics read: all agents' observations, or the domain's `state()`."
     )
+
+    @property
+    def central(self) -> str | None:
+        return self.critic_reads
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
@@ -196,41 +197,8 @@ class AgentLearnerSettings(Modelling, RewardSettings, InputSettings, DiscountSet
     @property
     def central(self) -> str | None:
         """What critics read of the whole team, if anything."""
-        return self.critic_reads if isinstance(self, CentralSettings) else None
+        return None
 
     def central_size(self, spec: Spec) -> int:
         team = len(spec.agents) * self.inputs(spec).size
         return {None: 0, "observations": team, "state": spec.state_size}[self.central]
-
-
-class ActorCriticSettings(AgentLearnerSettings):
-    entropy: Rate = key(0.01, "The weight of the entropy bonus.")
-    value_weight: Amount = key(0.5, "The weight of the value's squared error.")
-    initial_std: Positive = key(1.0, "The first deviation of continuous actions, in half-ranges.")
-    transformed_bellman: bool = key(
-        False, "Values are h(return), where h(z) = sign(z) (sqrt(|z| + 1) - 1) + 0.01 z."
-    )
-
-    def check_fit(self, spec: Spec) -> None:
-        super().check_fit(spec)
-        if not self.networks(spec)[1]:
-            reason = "this network gives the values too, so its actor cannot be frozen"
-            self.refuse_unused(["critic_pretraining"], reason)
-        if self.distance_reward and self.distance_reward.recompute:
-            raise SettingError("distance_reward.recompute", "needs an off-policy method's replay")
-
-    @property
-    def tames_rewards(self) -> bool:
-        return self.transformed_bellman or super().tames_rewards
-
-    def networks(self, spec: Spec) -> tuple[Network, Network | None]:
-        """The actor and the critic. An actor with memory or convolutions gives a local value."""
-        inputs, outputs = self.inputs(spec).size, spec.continuous + spec.options
-        actor = self.observer(spec, inputs, outputs)
-        if self.central:  # it reads a frame once, and gives a value for each agent of its group
-            sizes = self.central_size(spec), self.groups(spec).members.shape[1]
-            critic = self.build(*sizes)
-            return actor, Dense((sizes[0], *self.hidden, sizes[1])) if actor.memory_size else critic
-        if actor.memory_size or self.convolves:
-            return self.observer(spec, inputs, outputs + 1), None
-        return actor, self.build(inputs, 1)

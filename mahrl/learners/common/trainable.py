@@ -1,26 +1,39 @@
-"""What a stack of learners keeps, saves and loads."""
+"""What a stack of learners keeps, trains, saves and loads."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from mahrl.core.arrays import Floats, Parameters, State
 from mahrl.core.context import Context
 from mahrl.errors import RunError
-from mahrl.learners.common.optimizers import GradientOptimizer
+from mahrl.learners.common.backend import Tensor, autograd, optimizers, torch
+from mahrl.networks.base import Network
+
+Update = TypeVar("Update", bound=Callable[..., Any])
 
 
 class Trainable:
-    """Named tensors [learners, size] with their descents: what is learned, saved and loaded."""
+    """Named tensors [learners, size], and the gradient optimizers of those that are trained."""
+
+    uses_autograd = True  # false only where `by_hand` gradients stand in for it
 
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self.context = context
         self.tensors: dict[str, Tensor] = {}
-        self.optimizers: dict[str, GradientOptimizer] = {}
+        self.optimizers: dict[str, optimizers.GradientOptimizer] = {}
 
-    def own(self, name: str, weights: Floats | Tensor) -> Tensor:
-        self.tensors[name] = torch.as_tensor(weights, device=self._context.device).clone()
+    def own(self, name: str, weights: "Floats | Tensor") -> Tensor:
+        self.tensors[name] = torch.as_tensor(weights, device=self.context.device).clone()
         return self.tensors[name]
+
+    def choose_gradients(self, networks: Iterable[Network | None]) -> None:
+        """mahrl's own learners need no autograd for networks that its kernels do whole."""
+        weights, is_ours = next(iter(self.tensors.values())), type(self).__module__[:6] == "mahrl."
+        are_compiled = all(each and autograd.is_compiled(each, weights) for each in networks)
+        self.uses_autograd = not (is_ours and are_compiled)
 
     def copy_of(self, name: str) -> Floats:
         """[1, learners, size], as a job's parameter."""
@@ -50,6 +63,33 @@ class Trainable:
             if not np.isfinite(loss + total):
                 raise RunError(
                     f"{noun} {name} has a non-finite loss or weight in generation "
-                    f"{self._context.clock.generations + 1} (loss {loss:g}). Lower the learning "
-                    f"rates under {keys}, or scale the rewards down"
+                    f"{self.context.clock.generations + 1} (loss {loss:g}). Lower the learning "
+                    f"rates under {keys}"
                 )
+
+
+def by_hand(quicker: Callable[..., Any]) -> Callable[[Update], Update]:
+    """Marks an update that has a twin whose gradient is written out, and tested against it.
+
+    On small networks, autograd's bookkeeping would slow a whole run by over 15%. A subclass outside
+    mahrl never gets the twin. If you edit a loss in place, delete the mark.
+    """
+
+    def mark(update: Update) -> Update:
+        @functools.wraps(update)
+        def either(learner: Any, *arguments: Any) -> Any:
+            return (update if learner.uses_autograd else quicker)(learner, *arguments)
+
+        return cast(Update, either)
+
+    return mark
+
+
+def leaf(weights: Tensor) -> Tensor:
+    """The same values in the same memory, for autograd to take a gradient by."""
+    return weights.data.requires_grad_()
+
+
+def gradient(losses: Tensor, weights: Tensor) -> Tensor:
+    """Of the sum of the losses, by weights that are a `leaf`."""
+    return torch.autograd.grad(losses.sum(), weights)[0]

@@ -6,7 +6,7 @@ from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.learners.common.reward_settings import Demonstrations
 from mahrl.learners.imitation.settings import Pretraining
-from mahrl.learners.on_policy.method import ActorCriticMethod
+from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.plans import Episodes, Plan
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import Count, key, section

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mahrl.core.arrays import Array, Doubles, Metrics, State
 from mahrl.core.context import Context
@@ -13,9 +14,11 @@ from mahrl.learners.common.distributions import Sigmoids, mask_penalty
 from mahrl.learners.common.optimizers import Adam
 from mahrl.learners.common.reward_scaling import RewardScaler
 from mahrl.learners.common.reward_settings import Demonstrations
-from mahrl.learners.common.settings import ActorCriticSettings
+from mahrl.learners.common.trainable import gradient
 from mahrl.learners.imitation.settings import Pretraining
-from mahrl.learners.on_policy.batches import ActorCritics, View, shares_of
+from mahrl.learners.on_policy.actor_critic import ActorCritic, Evaluation, row_weights
+from mahrl.learners.on_policy.batches import ActorCritics, View
+from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.optimizer import Archive
 from mahrl.policies.scaling import ObservationScaler
 
@@ -25,18 +28,18 @@ _PAID = ("rewards", "acted", "terminated", "truncated", "next_times")
 class Cloning(ActorCritics):
     def __init__(
         self,
-        settings: ActorCriticSettings,
+        settings: ActorCriticMethod,
         shown: Demonstrations,
         pretraining: Pretraining,
         spec: Spec,
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
-        super().__init__(settings, spec, scaler, context)
+        super().__init__(settings, ActorCritic(settings, spec, context), scaler)
         self._shown, self._pretraining, self._frames = shown, pretraining, Table()
-        self.stack.optimizers["weights"] = Adam(self.stack.weights)
+        self.algorithm.optimizers["weights"] = Adam(self.algorithm.weights)
         if pretraining.heads == "one_versus_all":
-            self.stack.heads = Sigmoids
+            self.algorithm.heads = Sigmoids
         if pretraining.loss == "actions":
             self.reward_scaler = RewardScaler()
         # Made certain, the one option of a choice that an agent lacks has nothing to teach.
@@ -72,28 +75,34 @@ class Cloning(ActorCritics):
             weights = np.bincount(acted.nonzero()[0], 1 / counts[kinds.ravel()], len(acted))
         return np.cumsum(weights / weights.sum())
 
+    def loss(self, now: Evaluation, advantages: Tensor) -> Tensor:
+        """[learners, rows, 1]"""
+        kind, loss = self._pretraining.loss, -now.log_probabilities
+        if kind == "actor_critic":
+            # On fixed data, a negative advantage would push a log probability down forever.
+            bonus = self.context.now(self.settings.entropy) * now.entropies
+            loss = loss * (1 + advantages.detach().relu()) - bonus
+        return (
+            loss if kind == "actions" else loss + self.settings.value_weight * advantages.square()
+        )
+
     def update(self) -> None:
-        settings, stack, chances = self._pretraining, self.stack, self._cumulative_chances
+        settings, stack, chances = self._pretraining, self.algorithm, self._cumulative_chances
         length = self.settings.steps if stack.actor.memory_size else 1
         # Deviations are not fitted, and nor is a critic that no loss reaches.
-        end = stack.actor.size if settings.loss == "actions" else stack.networks_size
+        end = sum(stack.sizes[: 1 if settings.loss == "actions" else 2])
         totals = torch.zeros(len(self.groups), 2, device=self.context.device)
         for _ in range(settings.updates):
             starts = chances.searchsorted(self.context.rng.random(-(-settings.batch // length)))
             view = self.view(self.runs(self._frames, starts, length), length)
-            seen, shares = self.evaluate(view), shares_of(view.steps.acted)
-            gains = self.gains(view, seen)
-            if settings.loss == "actor_critic":
-                # On fixed data, a negative advantage would push a log probability down forever.
-                gradient = self.gradient(seen, 1 + gains.relu(), gains, shares)
-            else:
-                weight = self.settings.value_weight * (settings.loss == "actions_and_value")
-                gradient = seen.gradient(-2 * weight * gains * shares, -shares, None)
-            gradient.add_(stack.weights, alpha=settings.l2)[:, end:] = 0
-            stack.optimizers["weights"].step(gradient, settings.rate)
-            totals += (torch.cat([-seen.log_probabilities(), gains.square()], 2) * shares).sum(
-                dim=1
-            )
+            now, weights = self.evaluate(view, to_learn=True), row_weights(view.steps.acted)
+            advantages = self.advantages(view, now)
+            step = gradient(self.loss(now, advantages) * weights, stack.leaf)
+            step.add_(stack.weights, alpha=settings.l2)[:, end:] = 0
+            stack.optimizers["weights"].step(step, settings.rate)
+            with torch.no_grad():
+                columns = torch.cat([-now.log_probabilities, advantages.square()], dim=2)
+                totals += (columns * weights).sum(dim=1)
         means = (totals / settings.updates).tolist()
         names = ["loss", "value_loss"][: 1 + (settings.loss != "actions")]
         self._metrics: list[Metrics] = [dict(zip(names, row, strict=False)) for row in means]

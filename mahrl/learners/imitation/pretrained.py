@@ -2,8 +2,8 @@
 
 from mahrl.core.spec import Spec
 from mahrl.errors import InputError
-from mahrl.learners.common.settings import ActorCriticSettings
 from mahrl.learners.imitation.settings import ImitationSettings
+from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.networks.base import Network
 from mahrl.optimizer import Archive, Pretrained
 
@@ -22,7 +22,7 @@ def pretrained_teacher(
 
 def _check(settings: ImitationSettings, spec: Spec, pretrained: Pretrained) -> None:
     theirs = pretrained.method
-    if not isinstance(theirs, ActorCriticSettings):
+    if not isinstance(theirs, ActorCriticMethod):
         raise InputError("should be a run of clone, a2c, a3c, acktr, ppo or mappo")
     if getattr(theirs, "agents", None):
         raise InputError("its agents have keys of their own, and a teacher has one network")

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError, suggest
-from mahrl.learners.common.settings import ActorCriticSettings
+from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.networks.base import Network
 from mahrl.schema import Amount, Count, Positive, Settings, Share, Switch, key
 
@@ -87,7 +87,7 @@ class Refresh(Settings):
         return math.ceil(self.share * played) + self.episodes * steps
 
 
-class ImitationSettings(ActorCriticSettings):
+class ImitationSettings(ActorCriticMethod):
     READ_DEMONSTRATIONS = ("pretraining", "demo_actors", "distance_reward")
 
     pretraining: Annotated[Pretraining | None, Switch] = key(

@@ -7,11 +7,11 @@ import numpy as np
 from mahrl.core.arrays import Floats, Metrics, Parameters, State
 from mahrl.jobs import Result, Table
 from mahrl.learners.common.reward_settings import Demonstrations
-from mahrl.learners.common.settings import ActorCriticSettings
 from mahrl.learners.imitation.cloning import Cloning
 from mahrl.learners.imitation.pretrained import misfit, pretrained_teacher
 from mahrl.learners.imitation.settings import DemoActors
-from mahrl.learners.on_policy.training import A2C
+from mahrl.learners.on_policy.settings import ActorCriticMethod
+from mahrl.learners.on_policy.training import OnPolicyLearners
 from mahrl.networks.base import Network
 from mahrl.optimizer import Archive, AuxiliaryLearner, Pretrained
 from mahrl.policies.advised import TEACHER
@@ -25,7 +25,7 @@ class Teacher(AuxiliaryLearner):
     The run keeps its own copy, so the teacher's folder may go.
     """
 
-    def __init__(self, learner: A2C) -> None:
+    def __init__(self, learner: OnPolicyLearners) -> None:
         self._learner, self._settings = learner, learner.settings
         self.parameters: Parameters = {}
         self._metrics: Metrics = {}
@@ -63,10 +63,10 @@ class Teacher(AuxiliaryLearner):
 
     def _transfer(self, pretrained: Pretrained, count: int) -> None:
         """A kept team has no separate critic, so that comes from the last checkpoint."""
-        learner, theirs = self._learner, cast(ActorCriticSettings, pretrained.method)
+        learner, theirs = self._learner, cast(ActorCriticMethod, pretrained.method)
         (actor, critic), own, weights = (
             theirs.networks(pretrained.spec),
-            learner.stack,
+            learner.algorithm,
             learner.learned(),
         )
         _copy(own.actor, weights["weights"], actor, pretrained.parameters["members"][0], count)
@@ -125,7 +125,9 @@ def _copy(ours: Network, target: Floats, theirs: Network, source: Floats, count:
 class DemoActing(AuxiliaryLearner):
     """Further actors, whose segments are stretches of the demonstrations."""
 
-    def __init__(self, learner: A2C, shown: Demonstrations, settings: DemoActors) -> None:
+    def __init__(
+        self, learner: OnPolicyLearners, shown: Demonstrations, settings: DemoActors
+    ) -> None:
         self._learner, self._shown, self._settings = learner, shown, settings
         self._frames, self._replayed = Table(), 0
 
@@ -139,7 +141,7 @@ class DemoActing(AuxiliaryLearner):
         self._replayed = int(rng.binomial(settings.actors, chance))
         if self._replayed:
             starts = rng.integers(len(self._frames["acted"]), size=self._replayed)
-            learner.relive(learner.runs(self._frames, starts, learner.settings.steps))
+            learner.learn_from(learner.runs(self._frames, starts, learner.settings.steps))
 
     def metrics(self) -> Metrics:
         return {"teacher/demo_actors": self._replayed}

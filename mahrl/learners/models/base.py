@@ -7,10 +7,11 @@ from torch import Tensor
 
 from mahrl.core.arrays import Metrics, Parameters, State
 from mahrl.core.context import Context
+from mahrl.core.schedule import Schedule
 from mahrl.groups import Groups
 from mahrl.jobs import Result
 from mahrl.learners.common.optimizers import Adam
-from mahrl.learners.common.trainable import Trainable
+from mahrl.learners.common.trainable import Trainable, gradient, leaf
 from mahrl.networks.base import Network
 from mahrl.optimizer import Optimizer
 
@@ -23,7 +24,12 @@ class ModelLearner(Optimizer):
         drawn = [each.draw(len(groups), context.rng) for each in networks]
         self._stack, self._metrics = Trainable(context), Metrics()
         self._weights = self._stack.own("weights", np.concatenate(drawn, axis=1))
-        self._optimizer = self._stack.optimizers["weights"] = Adam(self._weights)
+        self._stack.optimizers["weights"], self._leaf = Adam(self._weights), leaf(self._weights)
+
+    def _minimise(self, losses: Tensor, rate: Schedule | float) -> None:
+        """One step on their sum, which was computed from `_leaf`."""
+        step = gradient(losses, self._leaf)
+        self._stack.optimizers["weights"].step(step, self._context.now(rate))
 
     def _owned(self, weights: Tensor) -> list[tuple[Network, Tensor]]:
         shares = weights.split_with_sizes([each.size for each in self._all], dim=1)

@@ -41,12 +41,13 @@ class Curious(ModelLearner):
             streams["acted"][..., None],
         )
         device = learner.context.device
-        with torch.inference_mode(False), torch.enable_grad():
-            columns = [torch.tensor(each, device=device).flatten(1, 2) for each in arrays]
-            inverse, surprise = self._errors(self._weights, *columns[:3])
-            order = torch.from_numpy(learner.context.rng.permutation(shape[1] * shape[2]))
-            for rows in order.to(device).tensor_split(-(-len(order) // settings.batch)):
-                self._learn(*(each[:, rows] for each in columns))
+        columns = [torch.tensor(each, device=device).flatten(1, 2) for each in arrays]
+        inverse, surprise = self._errors(self._weights, *columns[:3])
+        order = torch.from_numpy(learner.context.rng.permutation(shape[1] * shape[2]))
+        for rows in order.to(device).tensor_split(-(-len(order) // settings.batch)):
+            *seen, acted = (each[:, rows] for each in columns)
+            loss = torch.lerp(*self._errors(self._leaf, *seen), settings.forward_share)
+            self._minimise(loss * acted / acted.sum(1, keepdim=True).clamp(min=1), settings.rate)
         acted = columns[3]
         totals = (torch.cat([inverse, surprise], dim=2) * acted).sum(dim=1)
         means = totals / acted.sum(dim=1).clamp(min=1)
@@ -76,11 +77,3 @@ class Curious(ModelLearner):
             loss = loss - (logs * actions[..., split:][..., choice]).sum(dim=2, keepdim=True)
         expected = ahead(torch.cat([here.detach(), actions], dim=2))
         return loss, (expected - there.detach()).square().sum(dim=2, keepdim=True) / 2
-
-    def _learn(self, before: Tensor, after: Tensor, actions: Tensor, acted: Tensor) -> None:
-        settings, leaf = self._settings, self._weights.detach().requires_grad_()
-        loss = torch.lerp(*self._errors(leaf, before, after, actions), settings.forward_share)
-        total = (loss * acted / acted.sum(dim=1, keepdim=True).clamp(min=1)).sum()
-        self._optimizer.step(
-            torch.autograd.grad(total, leaf)[0], self._learner.context.now(settings.rate)
-        )

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from mahrl.core.arrays import Array, Floats, State
 from mahrl.jobs import Table
-from mahrl.learners.common import losses
 from mahrl.learners.common.agents import AgentLearners
 from mahrl.learners.common.reward_settings import Demonstrations, DistanceReward
 from mahrl.learners.models.base import ModelLearner
@@ -21,6 +20,12 @@ from mahrl.replay.streams import StreamReplay
 VALUES_AT_ONCE = 2**21
 WINDOW = 16  # steps in a row that an encoder with memory learns from
 _SEEN = ("next_observations", "next_times", "acted")
+
+
+def contrastive(one: Tensor, other: Tensor, alike: bool) -> Tensor:
+    """[..., 1] For embeddings [..., *] a distance d apart: d if `alike`, else max(1 - d, 0)."""
+    distance: Tensor = torch.linalg.vector_norm(one - other, dim=-1, keepdim=True)
+    return distance if alike else (1 - distance).relu()
 
 
 class Distance(ModelLearner):
@@ -118,9 +123,8 @@ class Distance(ModelLearner):
         """From the demonstrations, and the steps since the last training."""
         recent = {name: np.concatenate([each[name] for each in self._recent], 1) for name in _SEEN}
         self._recent, self._scales = [], self._learner.scales()
-        with torch.inference_mode(False), torch.enable_grad():
-            for _ in range(self._settings.updates):
-                loss = self._learn([self._shown, recent]).tolist()
+        for _ in range(self._settings.updates):
+            loss = self._learn([self._shown, recent]).tolist()
         self._stack.check(self._groups.names, loss, "the distance of", "method.distance_reward")
         self._metrics = self._by_group("distance_loss", loss)
         self._targets = self._embedded(self._shown)[0]
@@ -138,16 +142,14 @@ class Distance(ModelLearner):
         noise = torch.from_numpy(rng.standard_normal(inputs.shape, np.float32)).to(device)
         both = torch.cat([inputs, inputs + settings.noise * noise], dim=2)
         memory = inputs.new_zeros(len(inputs), both.shape[2], self._encoder.memory_size)
-        leaf, starts = self._weights.detach().requires_grad_(), starts.repeat(1, 1, 2, 1)
-        embedded = self._encode(leaf, both.flatten(1, 2), starts.flatten(1, 2), memory)[0]
+        starts = starts.repeat(1, 1, 2, 1)
+        embedded = self._encode(self._leaf, both.flatten(1, 2), starts.flatten(1, 2), memory)[0]
         clean, noisy = embedded.unflatten(1, (length, -1)).chunk(2, dim=2)
         shift = int(rng.integers(1, clean.shape[2]))
-        alike = losses.contrastive(clean, noisy, alike=True) * acted
-        apart = losses.contrastive(clean, clean.roll(shift, 2), alike=False)
+        alike = contrastive(clean, noisy, alike=True) * acted
+        apart = contrastive(clean, clean.roll(shift, 2), alike=False)
         loss = (alike + apart * acted * acted.roll(shift, 2)).mean(dim=(1, 2, 3))
-        self._optimizer.step(
-            torch.autograd.grad(loss.sum(), leaf)[0], self._context.now(settings.rate)
-        )
+        self._minimise(loss, settings.rate)
         return loss.detach()
 
     def _windows(self, table: Table, count: int, length: int) -> list[Tensor]:

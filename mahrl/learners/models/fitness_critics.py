@@ -10,7 +10,7 @@ from mahrl.groups import Groups
 from mahrl.jobs import Result
 from mahrl.learners.models.base import ModelLearner
 from mahrl.learners.models.settings import FitnessCriticSettings
-from mahrl.networks.autograd import forward, pullback
+from mahrl.networks.autograd import forward
 from mahrl.networks.dense import Dense
 from mahrl.policies.inputs import encoded_actions, standardised
 from mahrl.policies.scaling import Moments, Standardiser
@@ -74,10 +74,8 @@ class FitnessCritics(ModelLearner):
             inputs, acted, wanted = (
                 self._by_agent(each) for each in (seen, columns["acted"][rows, :, None], targets)
             )
-            values, pull = pullback(self._network, self._weights, inputs)
-            errors = (values - wanted) * acted
-            gradient = pull(errors * (2 / settings.batch))
-            self._optimizer.step(gradient, context.now(settings.rate))
+            errors = (forward(self._network, self._leaf, inputs) - wanted) * acted
+            self._minimise(errors.square().mean(dim=1), settings.rate)
         losses = errors.square().mean(dim=(1, 2)).tolist()
         self._stack.check(self._groups.names, losses, "the fitness critic of", "method.credit")
         self._metrics = self._by_group("fitness_critic_loss", losses)

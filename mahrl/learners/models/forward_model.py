@@ -1,5 +1,7 @@
 """Learns forward dynamics and rewards, and scores them on each segment before it learns from it."""
 
+from typing import cast
+
 import numpy as np
 import torch
 
@@ -8,15 +10,34 @@ from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
+from mahrl.learners.common.trainable import by_hand
 from mahrl.learners.models.base import ModelLearner
 from mahrl.learners.models.dynamics import Dynamics
 from mahrl.learners.models.settings import USUAL_BUFFER, USUAL_HORIZON, ForwardModelSettings
-from mahrl.networks.autograd import pullback
+from mahrl.networks.autograd import forward, vjp
+from mahrl.networks.dense import Dense
 from mahrl.policies.scaling import Moments
 from mahrl.replay.planes import Planes
 from mahrl.replay.streams import StreamReplay
 
 FARTHEST = 1e12  # keeps a poor model's drift finite
+
+
+def clipped(errors: torch.Tensor, huber: float | None) -> torch.Tensor:
+    """Of errors [groups, rows, *], those of the observation, which lead, are cut at `huber`."""
+    near = errors.detach().clone()
+    near[..., :-1].clamp_(-(huber or np.inf), huber or np.inf)
+    return near
+
+
+def _fit_by_hand(model: "ForwardModel", *columns: torch.Tensor) -> torch.Tensor:
+    (inputs, targets, counted), settings = columns, model._settings
+    passes = [vjp(cast(Dense, each), own, inputs) for each, own in model._owned(model._weights)]
+    errors = (torch.cat([outputs for outputs, _ in passes], dim=2) - targets) * counted
+    above = clipped(errors, settings.huber).mul_(2 / settings.batch).tensor_split([-1], dim=2)
+    gradient = torch.cat([back(on) for (_, back), on in zip(passes, above, strict=True)], dim=1)
+    model._stack.optimizers["weights"].step(gradient, model._context.now(settings.rate))
+    return errors
 
 
 class ForwardModel(ModelLearner):
@@ -34,6 +55,7 @@ class ForwardModel(ModelLearner):
     ) -> None:
         self._settings, self._spec, self._networks = settings, spec, settings.networks(spec)
         super().__init__(self._networks, groups, context)
+        self.uses_autograd = not self._weights.is_cpu
         self._envs, self._warmup, self._planes = envs, warmup, Planes(spec)
         steps = -(-(settings.buffer or USUAL_BUFFER) // envs)
         self._own = shared is None
@@ -119,17 +141,18 @@ class ForwardModel(ModelLearner):
             torch.from_numpy(each).to(context.device)
             for each in (*arrays, acted[..., None] & (scale > 0))
         )
-        outputs, pulls = zip(
-            *(pullback(each, own, inputs) for each, own in self._owned(self._weights)), strict=True
-        )
+        return self._fit(inputs, targets, counted)
+
+    @by_hand(_fit_by_hand)
+    def _fit(
+        self, inputs: torch.Tensor, targets: torch.Tensor, counted: torch.Tensor
+    ) -> torch.Tensor:
+        outputs = [forward(each, own, inputs) for each, own in self._owned(self._leaf)]
         errors = (torch.cat(outputs, dim=2) - targets) * counted
-        slopes = (errors * (2 / settings.batch)).split(size, dim=2)
-        if settings.huber:
-            limit = 2 * settings.huber / settings.batch
-            slopes[0].clamp_(-limit, limit)
-        gradients = [pull(slope) for pull, slope in zip(pulls, slopes, strict=True)]
-        self._optimizer.step(torch.cat(gradients, dim=1), context.now(settings.rate))
-        return errors
+        near = clipped(errors, self._settings.huber)
+        huber_loss = near * (2 * errors - near)  # the squared error, where `near` is not cut
+        self._minimise(huber_loss.mean(dim=1), self._settings.rate)
+        return errors.detach()
 
     def learned(self) -> Parameters:
         return super().learned() | {"scaler": self._scaler, "moments": self._moments.array}  # type: ignore[return-value]

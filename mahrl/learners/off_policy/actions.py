@@ -1,10 +1,9 @@
 """Actions as critics read them: the continuous values, then each choice one-hot."""
 
-import torch
-from torch import Tensor
+import math
 
-from mahrl.learners.common import losses
-from mahrl.learners.common.distributions import mask_penalty
+from mahrl.learners.common.backend import Tensor, torch
+from mahrl.learners.common.distributions import joined, mask_penalty
 
 
 class Actions:
@@ -19,29 +18,29 @@ class Actions:
         """[..., choices] Where the options in `taken` [..., action_size] lie among the scores."""
         return taken[..., self.continuous :].long() + self._first_options
 
+    def best(self, scores: Tensor, mask: Tensor) -> Tensor:
+        """[..., choices] The place in `scores` [..., options] of each choice's best allowed one."""
+        scores = scores.masked_fill(~mask, -math.inf)
+        best = [scores[..., each].argmax(dim=-1) + each.start for each in self.choices]
+        return torch.stack(best, dim=-1)
+
     def encoded(self, taken: Tensor) -> Tensor:
         """[..., width] from [..., action_size]."""
         if not self.choices:
             return taken
         return torch.cat([taken[..., : self.continuous], self._flags(self.places(taken))], dim=-1)
 
-    def greedy(self, drive: Tensor, mask: Tensor) -> Tensor:
-        """[..., width] from an actor's outputs."""
+    def greedy(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        """[..., width] from an actor's outputs. A choice has the gradient of its softmax."""
         if not self.choices:
-            return drive.tanh()
-        values, scores = drive[..., : self.continuous], drive[..., self.continuous :]
-        flags = self._flags(losses.best_options(scores, mask, self.choices))
+            return outputs.tanh()
+        values, scores = outputs[..., : self.continuous], outputs[..., self.continuous :]
+        flags = self._flags(self.best(scores.detach(), mask))
+        if scores.requires_grad:
+            allowed = scores + mask_penalty(mask)
+            chances = joined([allowed[..., each].softmax(dim=-1) for each in self.choices])
+            flags = flags + (chances - chances.detach())
         return torch.cat([values.tanh(), flags], dim=-1)
-
-    def slope(self, drive: Tensor, mask: Tensor, greedy: Tensor, on_greedy: Tensor) -> Tensor:
-        """A loss's slope against the outputs. A choice has that of its softmax."""
-        slope = torch.addcmul(on_greedy, on_greedy * greedy, greedy, value=-1)
-        for choice in self.choices:
-            own = slice(self.continuous + choice.start, self.continuous + choice.stop)
-            chances = (drive[..., own] + mask_penalty(mask[..., choice])).softmax(dim=-1)
-            weighted = chances * on_greedy[..., own]
-            slope[..., own] = weighted - chances * weighted.sum(dim=-1, keepdim=True)
-        return slope
 
     def _flags(self, places: Tensor) -> Tensor:
         blank = torch.zeros(*places.shape[:-1], self.options, device=places.device)

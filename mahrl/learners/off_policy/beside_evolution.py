@@ -9,9 +9,9 @@ from mahrl.core.arrays import Flags, Floats, Metrics, Parameters
 from mahrl.core.context import Context
 from mahrl.core.spaces import Space
 from mahrl.jobs import Result, Table
-from mahrl.learners.off_policy.dqn import DQN
+from mahrl.learners.off_policy.dqn import DQNLearner, DQNSettings
 from mahrl.learners.off_policy.learner import Task
-from mahrl.learners.off_policy.settings import DQNSettings, OffPolicySettings
+from mahrl.learners.off_policy.method import OffPolicy
 from mahrl.learners.off_policy.training import OffPolicyLearners
 from mahrl.plans import ExtraTeam
 from mahrl.policies.hierarchy import HierarchicalPolicy
@@ -26,7 +26,7 @@ class RLActor(OffPolicyLearners):
     """It plays an extra team beside the populations', and is never the champion."""
 
     def ask(self) -> Parameters:
-        return self.stack.exploration()
+        return self.algorithm.exploration()
 
     def extra_teams(self) -> list[ExtraTeam]:
         return [ExtraTeam({"members": self.members()})]
@@ -35,12 +35,12 @@ class RLActor(OffPolicyLearners):
         return {}
 
 
-def feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> OffPolicySettings:
+def feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> OffPolicy:
     """A generation's episodes, end to end, are one long segment."""
-    keys = {name: value for name, value in learner if name in OffPolicySettings.model_fields}
+    keys = {name: value for name, value in learner if name in OffPolicy.model_fields}
     shared_by = "type" if evolution.population_per == "type" else "agent"
     fixed: dict[str, Any] = {"shared_by": shared_by, "envs": 1, "warmup": 0, "time_feature": False}
-    return OffPolicySettings.model_construct(**keys | fixed | more)
+    return OffPolicy.model_construct(**keys | fixed | more)
 
 
 class SelectorLearners(OffPolicyLearners):
@@ -69,14 +69,14 @@ class SelectorLearners(OffPolicyLearners):
         task = Task(method.build, len(groups), inputs, 0, spec.choices)
         task = task._replace(padded_inputs=policy.spec.padded_inputs[groups.members[:, 0]])
         settings = feeding(method, selector, n_step=n_step * self._hold)
-        super().__init__(settings, spec, DQN(selector, task, context), None, context)
+        super().__init__(settings, spec, DQNLearner(selector, task, context), None, context)
 
     def ask(self) -> Parameters:
         """Beside evolved selectors, only its own extra team explores."""
         return {"epsilon": np.zeros(1, np.float32)} if self._is_extra else super().ask()
 
     def extra_teams(self) -> list[ExtraTeam]:
-        own = {"members": self.members()} | self.stack.exploration()
+        own = {"members": self.members()} | self.algorithm.exploration()
         return [ExtraTeam(own)] if self._is_extra else []
 
     def champion(self) -> Parameters:

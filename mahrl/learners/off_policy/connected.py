@@ -1,24 +1,23 @@
 """Connected policies (Berseth et al. 2019): an upper policy learns through a lower one."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from mahrl import registry
 from mahrl.core.arrays import Array, Flags, Metrics, Parameters, State
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
-from mahrl.learners.common import losses
-from mahrl.learners.off_policy.ddpg import TD3
-from mahrl.learners.off_policy.learner import Batch, Learner, Task, unstacked
-from mahrl.learners.off_policy.settings import OffPolicySettings, TD3Settings
+from mahrl.learners.off_policy.learner import Batch, OffPolicyLearner, Task, unstacked
 from mahrl.learners.off_policy.training import OffPolicyLearners
-from mahrl.networks.autograd import Pull, pullback
 from mahrl.policies.connected import remaining
 from mahrl.policies.connected_settings import Connected
 from mahrl.policies.scaling import ObservationScaler, Standardiser
+
+if TYPE_CHECKING:
+    from mahrl.learners.off_policy.method import OffPolicy
 
 LOWER = "lower_"  # what the names of its weights and metrics start with
 LEAST_SAMPLES = 1000  # frames that a scaler measures before it is frozen
@@ -32,11 +31,11 @@ class ConnectedLearners(OffPolicyLearners):
 
     def __init__(
         self,
-        settings: OffPolicySettings,
+        settings: "OffPolicy",
         connected: Connected,
         spec: Spec,
         task: Task,
-        new_learner: Callable[[Task], Learner],
+        new_learner: Callable[[Task], OffPolicyLearner],
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
@@ -45,22 +44,12 @@ class ConnectedLearners(OffPolicyLearners):
         below = task._replace(build=connected.build, inputs=task.inputs + goals)
         if task.padded_inputs is not None:
             below = below._replace(padded_inputs=task.padded_inputs + (~own).sum(axis=1))
-        self.lower = TD3(TD3Settings(), below, context)
-        self._network = connected.build(below.inputs, spec.continuous)
-        upper = new_learner(task._replace(goals=goals, own_goals=own, through=self._through))
+        td3 = registry.find("method", "td3")
+        self.lower: OffPolicyLearner = td3.LEARNER(td3(id="td3"), below, context)
+        upper = new_learner(task._replace(goals=goals, own_goals=own, lower=self.lower.actor))
         held = settings.model_copy(update={"n_step": settings.n_step * connected.hold})
         super().__init__(held, spec, upper, scaler, context)
         self._lower_updates, self._lower_metrics = 0, list[Metrics]()
-
-    def _through(self, inputs: Tensor, goals: Tensor) -> tuple[Tensor, Pull]:
-        """The present lower policy's actions. Slopes pass to the goals, and to no weight."""
-        weights, seen = self.lower.tensors["actors"], torch.cat([inputs, goals], dim=2)
-        drive, pull = pullback(self._network, weights, seen, to_inputs=True)
-        actions, steepness = (
-            losses.masked(each, self.lower.own_outputs)
-            for each in (drive.tanh(), 1 - drive.tanh().square())
-        )
-        return actions, lambda slope: pull(slope * steepness)[..., inputs.shape[2] :]
 
     def tell(self, result: Result) -> None:
         """Running statistics would shift what the lower policy sees, after it has learned."""

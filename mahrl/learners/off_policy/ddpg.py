@@ -1,191 +1,105 @@
-"""Deterministic policy gradients: DDPG, and TD3 and D4PG as changes to its critic."""
+"""DDPG (Lillicrap et al. 2016), and with central critics, MADDPG (Lowe et al. 2017)."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from mahrl.core.arrays import Array, Doubles, Parameters
+from mahrl.core.arrays import Parameters
 from mahrl.core.context import Context
-from mahrl.learners.common import losses
-from mahrl.learners.off_policy.actions import Actions
-from mahrl.learners.off_policy.learner import (
-    Batch,
-    Learner,
-    Report,
-    Task,
-    critique,
-    critique_to_learn,
-)
-from mahrl.learners.off_policy.settings import D4PGSettings, DDPGSettings, TD3Settings
-from mahrl.networks.autograd import forward, pullback
-
-MARGIN = 0.25  # of the returns' range, which atoms also cover on each side of it
+from mahrl.core.schedule import Rate
+from mahrl.learners.common.backend import Tensor, autograd, torch
+from mahrl.learners.common.losses import masked
+from mahrl.learners.common.trainable import by_hand
+from mahrl.learners.off_policy import gradients
+from mahrl.learners.off_policy.learner import Batch, OffPolicyLearner, Report, Task
+from mahrl.learners.off_policy.method import Central, OffPolicy
+from mahrl.learners.off_policy.settings import CriticSettings
+from mahrl.schema import Amount, key
 
 
-class DDPG(Learner):
-    """Lillicrap et al. 2016; with teammates in its batches, MADDPG (Lowe et al. 2017)."""
+class DDPGSettings(CriticSettings):
+    noise: Rate = key(
+        0.2, "The deviation of noise on training actions, in half-ranges; or a choice's epsilon."
+    )
+    saturation_penalty: Amount = key(
+        0.01, "The cost of the actor's squared outputs before tanh, where it could otherwise stick."
+    )
 
-    critics_each = critic_outputs = actor_every = 1
+
+class DDPGLearner(OffPolicyLearner):
+    """Losses are [..., learners, rows, 1]."""
+
+    settings: DDPGSettings
+    twins = critic_outputs = actor_every = 1
 
     def __init__(self, settings: DDPGSettings, task: Task, context: Context) -> None:
-        super().__init__(context)
-        self._settings = settings
-        self._learner_of = torch.tensor(task.learner_of, dtype=torch.int64, device=context.device)
-        self._actions = actions = Actions(task.continuous, task.choices, context.device)
-        seen = task.inputs + task.central + len(task.learner_of) * actions.width
-        self._actor = task.build(task.inputs, task.goals or actions.width)
-        self._through, self.normals = task.through, task.continuous
-        self._critic = task.build(seen + actions.width, self.critic_outputs)
-        self._actors = self._trained("actors", self._actor, task.learners, task.padded_inputs)
-        count = self.critics_each * task.learners
-        self._critics = self._trained("critics", self._critic, count, task.padded_for_critics)
-        self.own_outputs, self._own_drives = (
-            self._mask(task.own_outputs),
-            self._mask(task.own_drives),
-        )
-        self._target_actors = self.own("target_actors", self._actors)
-        self._target_critics = self.own("target_critics", self._critics)
+        super().__init__(settings, task, context)
+        self.actor = self.new_actor(task.goals or self.actions.width)
+        self.critic = self.new_critic(self.twins, self.critic_outputs)
+        self.target_actor = self.new_target("target_actors", self.actor)
+        self.target_critic = self.new_target("target_critics", self.critic)
+        self.first_critic, self.normals = self.critic.first_twin(), task.continuous
 
-    def exploration(self) -> Parameters:
-        scale = np.array([self._context.now(self._settings.noise)], np.float32)
-        wanted = {"noise": self._actions.continuous, "epsilon": self._actions.options}
-        return {name: scale for name, count in wanted.items() if count}
+    def target(self, batch: Batch, next_q: Tensor) -> Tensor:
+        return torch.addcmul(batch.rewards, batch.discounts, next_q[0])
+
+    def critic_loss(self, q: Tensor, target: Tensor) -> Tensor:
+        return (q - target).square()
+
+    def actor_loss(self, q: Tensor, outputs: Tensor) -> Tensor:
+        """`outputs` are the actor's before tanh, and `q` is the value of its action."""
+        return self.settings.saturation_penalty * outputs.square().sum(dim=2, keepdim=True) - q
+
+    def smoothed(self, action: Tensor, normal: Tensor) -> Tensor:
+        """The action that a target is taken at, from the target actor's."""
+        return action
 
     def update(self, batch: Batch) -> Report:
-        settings, now, actions = self._settings, self._context.now, self._actions
-        seen, next_seen = self._seen(batch)
-        drive = forward(self._actor, self._target_actors, batch.next_observations)
-        greedy = losses.masked(actions.greedy(drive, batch.next_mask), self._own_drives)
-        next_action = self._blurred(self._through(batch.next_observations, greedy)[0], batch.normal)
-        next_action = losses.masked(next_action, self.own_outputs)
-        following = critique(self._critic, self._target_critics, next_seen, next_action)
-        taken = losses.masked(actions.encoded(batch.actions), self.own_outputs)
-        outputs, pull = critique_to_learn(self._critic, self._critics, seen, taken)
-        report, slope = self._judge(outputs, following, batch)
-        self.optimizers["critics"].step(pull(slope * batch.weights), now(settings.critic_rate))
+        settings, (seen, next_seen) = self.settings, self.critics_view(batch)
+        greedy = self.actions.greedy(self.target_actor(batch.next_observations), batch.next_mask)
+        action = self.smoothed(self.as_actions(batch.next_observations, greedy), batch.normal)
+        target = self.target(batch, self.target_critic(next_seen, masked(action, self.own_actions)))
+        q = self.update_critic(batch, seen, target)
 
-        if self.optimizers["critics"].steps % self.actor_every == 0:
+        if self.critic.steps % self.actor_every == 0:
             if self.actors_learn:
-                self._improve(batch, seen)
-            self._target_critics.lerp_(self._critics, settings.tau)
-        return report
+                self.update_actor(batch, seen)
+                self.target_actor.follow(self.actor, settings.tau)
+            self.target_critic.follow(self.critic, settings.tau)
+        return Report(q, target)
 
-    def _improve(self, batch: Batch, seen: Tensor) -> None:
-        """The loss is the mean over rows of the penalty on the actor's outputs, less the value."""
-        settings, actors, actions = self._settings, self._actors, self._actions
-        drive, to_weights = pullback(self._actor, actors, batch.observations)
-        greedy = losses.masked(actions.greedy(drive, batch.mask), self._own_drives)
-        action, to_greedy = self._through(batch.observations, greedy)
-        inputs, rows = torch.cat([seen, action], dim=2), drive.shape[1]
-        outputs, to_inputs = pullback(self._critic, self._critics[: len(actors)], inputs, True)
-        on_action = to_inputs(self._value_slope(outputs, -1 / rows))[..., seen.shape[2] :]
-        slope = actions.slope(drive, batch.mask, greedy, to_greedy(on_action))
-        slope.add_(drive, alpha=2 * settings.saturation_penalty / rows)
-        slope = losses.masked(slope, self._own_drives)
-        self.optimizers["actors"].step(to_weights(slope), self._context.now(settings.actor_rate))
-        self._target_actors.lerp_(actors, settings.tau)
+    @by_hand(gradients.deterministic_actor)
+    def update_actor(self, batch: Batch, seen: Tensor) -> None:
+        outputs = masked(self.actor(batch.observations), self.own_outputs)
+        action = self.as_actions(batch.observations, self.actions.greedy(outputs, batch.mask))
+        loss = self.actor_loss(self.value(self.first_critic(seen, action)), outputs)
+        self.actor.minimise(loss.mean(dim=1), self.now(self.settings.actor_rate))
 
-    def _seen(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def critics_view(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """All that critics read besides their own agent's action, before and after the step."""
         if (team := batch.team) is None:
             return batch.observations, batch.next_observations
-        by_agent = team.next_inputs.flatten(0, 1).transpose(0, 1)
-        drive = forward(self._actor, self._target_actors[self._learner_of], by_agent)
-        drive = drive.transpose(0, 1).unflatten(0, team.others.shape[:2])
-        taken = self._actions.encoded(team.actions) * team.others
-        expected = self._actions.greedy(drive, team.next_mask)
-        expected = self._blurred(expected, team.normal) * team.next_others
-        if self.own_outputs is not None:
-            own = self.own_outputs[self._learner_of, 0]
-            taken, expected = taken * own, expected * own
+        owners, by_agent = list(self.task.learner_of), team.next_inputs.flatten(0, 1).swapaxes(0, 1)
+        outputs = autograd.forward(self.actor.network, self.target_actor.weights[owners], by_agent)
+        outputs = outputs.swapaxes(0, 1).unflatten(0, team.others.shape[:2])
+        own = None if self.own_actions is None else self.own_actions[owners, 0]
+        taken = masked(self.actions.encoded(team.actions) * team.others, own)
+        expected = self.smoothed(self.actions.greedy(outputs, team.next_mask), team.normal)
+        expected = masked(expected * team.next_others, own)
         return (
             torch.cat([batch.observations, team.seen, taken.flatten(2)], dim=2),
             torch.cat([batch.next_observations, team.next_seen, expected.flatten(2)], dim=2),
         )
 
-    def _blurred(self, action: Tensor, normal: Tensor) -> Tensor:
-        return action
-
-    def _judge(self, outputs: Tensor, following: Tensor, batch: Batch) -> tuple[Report, Tensor]:
-        """The report, and the slope of each row's loss against the critics' outputs."""
-        errors = outputs - losses.clipped_double_q_target(batch.rewards, batch.discounts, following)
-        return Report(outputs, errors), 2 * errors
-
-    def _value_slope(self, outputs: Tensor, scale: float) -> Tensor:
-        """Of so many times each row's value, against the critic's outputs."""
-        return torch.full_like(outputs, scale)
+    def exploration(self) -> Parameters:
+        scale = np.array([self.now(self.settings.noise)], np.float32)
+        wanted = {"noise": self.actions.continuous, "epsilon": self.actions.options}
+        return {name: scale for name, count in wanted.items() if count}
 
 
-class TD3(DDPG):
-    """Fujimoto et al. 2018: twin critics, noisy target actions and a delayed actor."""
+class DDPG(DDPGSettings, OffPolicy):
+    """Deep deterministic policy gradients, for bounded Box actions."""
 
-    critics_each = 2
-
-    def __init__(self, settings: TD3Settings, task: Task, context: Context) -> None:
-        super().__init__(settings, task, context)
-        self.actor_every = settings.actor_every
-        self._smoothing = settings.target_noise, settings.target_noise_clip
-
-    def _blurred(self, action: Tensor, normal: Tensor) -> Tensor:
-        if not self._actions.options:
-            return losses.smoothed_action(action, normal, *self._smoothing)
-        split = self._actions.continuous
-        values = losses.smoothed_action(action[..., :split], normal, *self._smoothing)
-        return torch.cat([values, action[..., split:]], dim=-1)
+    LEARNER = DDPGLearner
 
 
-class D4PG(DDPG):
-    """Barth-Maron et al. 2018: the critic gives a distribution of returns over fixed atoms."""
-
-    DRAWS = True
-
-    def __init__(self, settings: D4PGSettings, task: Task, context: Context) -> None:
-        self.critic_outputs = settings.atoms
-        super().__init__(settings, task, context)
-        self._stated = settings.lowest_return, settings.highest_return
-        if None in self._stated:
-            self.own("span", torch.tensor([[-1.0, 1.0]] * task.learners))
-        self.rescale(np.ones(task.learners))
-
-    def cover(self, returns: Doubles) -> None:
-        """Span these scaled returns [learners, *], and 0, with room for better and worse ones."""
-        low, high = returns.min(axis=1, initial=0), returns.max(axis=1, initial=0)
-        room = np.where(high > low, MARGIN * (high - low), 1)
-        self.tensors["span"].copy_(torch.from_numpy(np.stack([low - room, high + room], axis=1)))
-
-    def rescale(self, scales: Array) -> None:
-        """Place the atoms. A bound that the keys state is multiplied by `scales` [learners]."""
-        (lowest, highest), atoms = self._stated, []
-        spans = (
-            self.tensors["span"].tolist() if None in self._stated else [(0, 0)] * len(self._actors)
-        )
-        for (low, high), scale in zip(spans, np.resize(scales, len(spans)).tolist(), strict=True):
-            least_width = (high - low) * MARGIN
-            low = low if lowest is None else lowest * scale
-            high = max(high, low + least_width) if highest is None else highest * scale
-            low = min(low, high - least_width) if lowest is None else low
-            atoms.append(torch.linspace(low, high, self.critic_outputs, device=self._actors.device))
-        self._atoms = torch.stack(atoms)[:, None]
-
-    def _judge(self, outputs: Tensor, following: Tensor, batch: Batch) -> tuple[Report, Tensor]:
-        chances_t = following.softmax(dim=3)
-        target = losses.projected_target(batch.rewards, batch.discounts, chances_t[0], self._atoms)
-        logs = outputs.log_softmax(dim=3)
-        chances, cross_entropy = logs.exp(), -(target * logs).sum(dim=3, keepdim=True)
-        return Report(self._mean(chances), cross_entropy), chances - target
-
-    def _value_slope(self, outputs: Tensor, scale: float) -> Tensor:
-        chances = outputs.softmax(dim=-1)
-        return scale * chances * (self._atoms - self._mean(chances))
-
-    def _mean(self, chances: Tensor) -> Tensor:
-        return (chances * self._atoms).sum(dim=-1, keepdim=True)
-
-    def loss(self, errors: Tensor) -> Tensor:
-        return errors
-
-    def pictures(self, inputs: Tensor, actions: Tensor) -> dict[str, Array]:
-        """Time runs to the right, and the highest return is at the top."""
-        chances = critique(self._critic, self._critics, inputs, actions)[0].softmax(dim=2)
-        chances /= chances.amax(dim=2, keepdim=True)
-        return {"return_distribution": chances.flip(2).transpose(1, 2).numpy(force=True)}
+class MADDPG(Central, DDPG):
+    """DDPG with critics that read the whole team (Lowe et al. 2017)."""

@@ -1,51 +1,83 @@
 """Deep Q-learning (Mnih et al. 2015). With several choices, Q is the sum of one value for each."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from mahrl.core.arrays import Parameters
 from mahrl.core.context import Context
-from mahrl.learners.common import losses
-from mahrl.learners.off_policy.actions import Actions
-from mahrl.learners.off_policy.learner import Batch, Learner, Report, Task
-from mahrl.learners.off_policy.settings import DQNSettings
-from mahrl.networks.autograd import forward, pullback
+from mahrl.core.schedule import Chance, Rate, Schedule
+from mahrl.core.spec import Spec
+from mahrl.learners.common.backend import Tensor, torch
+from mahrl.learners.common.losses import masked
+from mahrl.learners.common.trainable import by_hand
+from mahrl.learners.off_policy import gradients
+from mahrl.learners.off_policy.learner import Batch, OffPolicyLearner, Report, Task
+from mahrl.learners.off_policy.method import OffPolicy
+from mahrl.schema import Count, Settings, key
 
 
-class DQN(Learner):
+class DQNSettings(Settings):
+    rate: Rate = key(1e-3, "The learning rate (Adam).")
+    epsilon: Chance = key(
+        Schedule(start=1, floor=0.05, frames=10_000), "The chance of a random action."
+    )
+    target_every: Count = key(100, "Updates between copies to the target network.")
+    double: bool = key(True, "Pick the next action with the learning network (double DQN).")
+
+
+class DQNLearner(OffPolicyLearner):
+    """The `actor` is the Q-network. Targets and losses are [learners, rows, 1]."""
+
+    settings: DQNSettings
+
     def __init__(self, settings: DQNSettings, task: Task, context: Context) -> None:
-        super().__init__(context)
-        self._settings, self._choices = settings, task.choices
-        self._actions = Actions(0, task.choices, context.device)
-        self._network = task.build(task.inputs, self._actions.options)
-        self._weights = self._trained("actors", self._network, task.learners, task.padded_inputs)
-        self._own = self._mask(task.own_outputs)
-        self._targets = self.own("targets", self._weights)
+        super().__init__(settings, task, context)
+        self.actor = self.new_actor(self.actions.options)
+        self.target_actor = self.new_target("targets", self.actor)
 
-    def exploration(self) -> Parameters:
-        return {"epsilon": np.array([self._context.now(self._settings.epsilon)], np.float32)}
+    def target(self, batch: Batch) -> Tensor:
+        values = self.target_actor(batch.next_observations)
+        picker = self.actor.frozen(batch.next_observations) if self.settings.double else values
+        next_q = self.q_of(values, self.actions.best(picker, batch.next_mask))
+        return torch.addcmul(batch.rewards, batch.discounts, next_q)
+
+    def critic_loss(self, q: Tensor, target: Tensor) -> Tensor:
+        return (q - target).square()
+
+    def q_of(self, values: Tensor, options: Tensor) -> Tensor:
+        """From every option's value, and the places [learners, rows, choices] of those taken."""
+        return masked(values, self.own_actions).gather(2, options).sum(dim=2, keepdim=True)
 
     def update(self, batch: Batch) -> Report:
-        settings, optimizer = self._settings, self.optimizers["actors"]
-        next_q = picker = forward(self._network, self._targets, batch.next_observations)
-        if settings.double:
-            picker = forward(self._network, self._weights, batch.next_observations)
-        next_value = self._sum_at(
-            next_q, losses.best_options(picker, batch.next_mask, self._choices)
-        )
+        q = self.update_q(batch, target := self.target(batch))
+        if self.actor.steps % self.settings.target_every == 0:
+            self.target_actor.follow(self.actor, tau=1)
+        return Report(q, target)
 
-        values, pull = pullback(self._network, self._weights, batch.observations)
-        taken = self._actions.places(batch.actions)
-        q = self._sum_at(values, taken)
-        errors = q - torch.addcmul(batch.rewards, batch.discounts, next_value)
-        slope = torch.zeros_like(values).scatter_(
-            2, taken, (2 * errors * batch.weights).expand_as(taken)
-        )
-        optimizer.step(pull(losses.masked(slope, self._own)), self._context.now(settings.rate))
-        if optimizer.steps % settings.target_every == 0:
-            self._targets.copy_(self._weights)
-        return Report(q[None], errors[None])
+    @by_hand(gradients.q_network)
+    def update_q(self, batch: Batch, target: Tensor) -> Tensor:
+        q = self.q_of(self.actor(batch.observations), self.actions.places(batch.actions))
+        loss = self.critic_loss(q, target) * batch.weights
+        self.actor.minimise(loss, self.now(self.settings.rate))
+        return q
 
-    def _sum_at(self, values: Tensor, places: Tensor) -> Tensor:
-        return losses.masked(values, self._own).gather(2, places).sum(dim=2, keepdim=True)
+    def exploration(self) -> Parameters:
+        return {"epsilon": np.array([self.now(self.settings.epsilon)], np.float32)}
+
+
+class DQN(DQNSettings, OffPolicy):
+    """Deep Q-learning, for discrete actions."""
+
+    LEARNER = DQNLearner
+
+    @classmethod
+    def objection(cls, spec: Spec) -> str | None:
+        for agent, space in zip(spec.agents, spec.action_spaces, strict=True):
+            if space.kind == "Box":
+                return f"needs discrete actions, and {agent} has {space}"
+        return None
+
+    def check_fit(self, spec: Spec) -> None:
+        reason = "needs a gradient through actions, and dqn's are discrete"
+        self.refuse_unused(["connected"], reason)
+        self.refuse_unused(["critic_pretraining"], "needs an actor to freeze, and dqn has only Q")
+        super().check_fit(spec)

@@ -2,25 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from mahrl.core.arrays import Array, Flags, Ints, Metrics, Parameters
+from mahrl.core.arrays import Array, Doubles, Flags, Ints, Metrics, Parameters
+from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
-from mahrl.learners.common.optimizers import Adam
-from mahrl.learners.common.trainable import Trainable
-from mahrl.networks.autograd import Pull, forward, is_compiled, pullback
+from mahrl.learners.common.backend import Tensor, optimizers, torch
+from mahrl.learners.common.losses import masked
+from mahrl.learners.common.trainable import Trainable, by_hand
+from mahrl.learners.off_policy import gradients
+from mahrl.learners.off_policy.actions import Actions
+from mahrl.learners.off_policy.model import Model
 from mahrl.networks.base import Network
 
 ROWS_AT_ONCE = 16_384  # sampled together, to spread the cost of sampling over several updates
-
-
-# From inputs and goals: actions, and a function from a slope on those to the slope on the goals.
-Through = Callable[[Tensor, Tensor], tuple[Tensor, Pull]]
 
 
 class Task(NamedTuple):
@@ -34,7 +32,7 @@ class Task(NamedTuple):
     central: int = 0  # further inputs of critics, which then also read the teammates' actions
     learner_of: tuple[int, ...] = ()  # each agent, if so
     goals: int = 0  # if actors give so many, and not actions
-    through: Through = lambda inputs, given: (given, lambda slope: slope)
+    lower: Model | None = None  # if so, the policy that turns them into actions
     # Padding. Where these are None, there is none.
     own_outputs: Flags | None = None  # [learners, continuous + options]
     own_goals: Flags | None = None  # [learners, goals]
@@ -46,22 +44,6 @@ class Task(NamedTuple):
         own = spec.own_outputs[members].any(axis=1, where=filled[..., None])
         inputs = spec.padded_inputs[members].min(axis=1, where=filled, initial=self.inputs)
         return self._replace(own_outputs=own.repeat(each, 0), padded_inputs=inputs.repeat(each))
-
-    @property
-    def own_values(self) -> Flags | None:
-        return None if self.own_outputs is None else self.own_outputs[:, : self.continuous]
-
-    @property
-    def own_drives(self) -> Flags | None:
-        """Of an actor's outputs."""
-        return self.own_goals if self.goals else self.own_outputs
-
-    @property
-    def padded_for_critics(self) -> Ints | None:
-        if self.padded_inputs is None or self.own_outputs is None or self.central:
-            return None
-        padded: Ints = self.padded_inputs + np.count_nonzero(~self.own_outputs, axis=1)
-        return padded
 
 
 class Teammates(NamedTuple):
@@ -88,7 +70,7 @@ class Batch(NamedTuple):
     next_observations: Tensor
     next_mask: Tensor  # the options allowed next
     weights: Tensor  # each row's share of its learner's loss
-    normal: Tensor  # standard normal noise, `Learner.normals` wide
+    normal: Tensor  # standard normal noise, `OffPolicyLearner.normals` wide
     team: Teammates | None = None
 
 
@@ -96,75 +78,123 @@ Rows = TypeVar("Rows", Batch, Teammates)
 
 
 class Report(NamedTuple):
-    """Each is [..., learners, rows, 1], with a leading axis for critics."""
+    """Of an update. Each is [..., learners, rows, *], where twin critics add the first axis."""
 
     q: Tensor
-    errors: Tensor  # their sizes are the rows' priorities
+    target: Tensor
 
 
-class Learner(Trainable, ABC):
-    """Learns off-policy. The networks that act are `tensors["actors"]`."""
+class OffPolicyLearner(Trainable, ABC):
+    """Independent learners that are updated as one. `actor` is the model that acts."""
 
-    DRAWS = False  # whether it has `pictures`
-    actors_learn = True
+    actor: Model
+    critic: Model
     normals = 0  # the random values that it needs for each row
-    needs_autograd = False
+    actors_learn = True  # false while critics are pretrained
+
+    def __init__(self, settings: Any, task: Task, context: Context) -> None:
+        super().__init__(context)
+        self.settings, self.task, self.now = settings, task, context.now
+        self.actions = Actions(task.continuous, task.choices, context.device)
+        # For `masked`: which of a critic's action values, and of an actor's, are no padding.
+        self.own_actions = self._mask(task.own_outputs)
+        self.own_outputs = self._mask(task.own_goals) if task.goals else self.own_actions
+
+    @abstractmethod
+    def critic_loss(self, q: Tensor, target: Tensor) -> Tensor:
+        """[..., learners, rows, 1]"""
 
     @abstractmethod
     def update(self, batch: Batch) -> Report: ...
 
+    @by_hand(gradients.critic)
+    def update_critic(self, batch: Batch, seen: Tensor, target: Tensor) -> Tensor:
+        """One step of `critic`, which reads `seen` and the actions taken. Returns its outputs."""
+        q = self.critic(seen, self.taken(batch))
+        loss = self.critic_loss(q, target) * batch.weights
+        self.critic.minimise(loss, self.now(self.settings.critic_rate))
+        return q
+
     def learn(self, batches: Iterable[Batch]) -> Report:
         """Small operations are quicker where torch knows that no gradient will be asked for."""
-        with torch.inference_mode(not self.needs_autograd):
+        with torch.inference_mode(not self.uses_autograd):
             for batch in batches:
                 report = self.update(batch)
         return report
+
+    def new_actor(self, outputs: int) -> Model:
+        """It maps observations to [learners, rows, outputs]."""
+        return self._trained("actors", self.task.inputs, outputs, None, self.task.padded_inputs)
+
+    def new_critic(self, twins: int, outputs: int = 1) -> Model:
+        """It maps observations and actions to [twins, learners, rows, outputs]."""
+        task, padded = self.task, None
+        inputs = task.inputs + task.central + (1 + len(task.learner_of)) * self.actions.width
+        if task.padded_inputs is not None and task.own_outputs is not None and not task.central:
+            padded = task.padded_inputs + np.count_nonzero(~task.own_outputs, axis=1)
+        return self._trained("critics", inputs, outputs, twins, padded)
+
+    def new_target(self, name: str, model: Model) -> Model:
+        """A copy that no optimizer trains. Checkpoints store it under its name."""
+        return Model(model.network, self.own(name, model.weights), model.twins)
+
+    def _trained(
+        self, name: str, inputs: int, outputs: int, twins: int | None, padded: Ints | None
+    ) -> Model:
+        network = self.task.build(inputs, outputs)
+        drawn = network.draw((twins or 1) * self.task.learners, self.context.rng)
+        weights = self.own(name, network.unpadded(drawn, padded))
+        self.optimizers[name] = optimizers.Adam(weights)
+        self.choose_gradients([network])
+        return Model(network, weights, twins, self.optimizers[name])
+
+    def _mask(self, own: Flags | None) -> Tensor | None:
+        if own is None or own.all():
+            return None
+        return torch.tensor(own[:, None], dtype=torch.float32, device=self.context.device)
+
+    def taken(self, batch: Batch) -> Tensor:
+        """The batch's actions, as critics read them."""
+        return masked(self.actions.encoded(batch.actions), self.own_actions)
+
+    def as_actions(self, observations: Tensor, chosen: Tensor) -> Tensor:
+        """The same for what an actor chose. Goals pass through the lower policy."""
+        chosen = masked(chosen, self.own_outputs)
+        if self.task.lower is None:
+            return chosen
+        return masked(self.task.lower.frozen(observations, chosen).tanh(), self.own_actions)
 
     def exploration(self) -> Parameters:
         """The job's parameters that say how to explore."""
         return {}
 
-    def loss(self, errors: Tensor) -> Tensor:
-        """Each row's loss, from a report's errors."""
-        return errors.square()
+    def value(self, outputs: Tensor) -> Tensor:
+        """[..., 1] What a critic's outputs say that an action is worth."""
+        return outputs
 
-    def pictures(self, inputs: Tensor, actions: Tensor) -> dict[str, Array]:
-        """Images [learners, height, width] about an episode, given as [learners, steps, *]."""
+    def priorities(self, report: Report) -> Tensor:
+        """[..., learners, rows, 1]"""
+        return (report.q - report.target).abs()
+
+    def prepare(self, reward_scales: Array, replayed_returns: Callable[[], Doubles]) -> None:
+        """Before each generation's updates. The returns are scaled, and [learners, *]."""
+
+    def pictures(self, episode: Callable[[], tuple[Tensor, Tensor]]) -> dict[str, Array]:
+        """Images [learners, height, width] of an episode's inputs and actions."""
         return {}
 
     def review(self, report: Report, names: list[str], noun: str, keys: str) -> list[Metrics]:
         """Each learner's mean Q and loss, after checking that it is sound."""
-        values, losses = (
-            each.mean(dim=(0, 2, 3)).tolist() for each in (report.q, self.loss(report.errors))
-        )
-        self.check(names, losses, noun, keys)
-        return [{"q": value, "loss": loss} for value, loss in zip(values, losses, strict=True)]
-
-    def _mask(self, own: Flags | None) -> Tensor | None:
-        """[learners, 1, *] from a task's flags, for `losses.masked`."""
-        if own is None or own.all():
-            return None
-        return torch.tensor(own[:, None], dtype=torch.float32, device=self._context.device)
-
-    def _trained(self, name: str, network: Network, count: int, padded: Ints | None) -> Tensor:
-        weights = self.own(name, network.unpadded(network.draw(count, self._context.rng), padded))
-        self.optimizers[name] = Adam(weights)
-        self.needs_autograd |= not is_compiled(network, weights)
-        return weights
+        columns = self.value(report.q), self.critic_loss(*report)
+        values, losses = (by_row(each).mean(axis=1) for each in columns)
+        self.check(names, losses.tolist(), noun, keys)
+        return [{"q": q, "loss": x} for q, x in zip(values.tolist(), losses.tolist(), strict=True)]
 
 
-def critique(critic: Network, weights: Tensor, observations: Tensor, actions: Tensor) -> Tensor:
-    """[critics of each learner, learners, rows, outputs]. All first critics lead in `weights`."""
-    values = forward(critic, weights, torch.cat([observations, actions], dim=2))
-    return values.view(-1, *actions.shape[:2], values.shape[2])
-
-
-def critique_to_learn(
-    critic: Network, weights: Tensor, seen: Tensor, actions: Tensor
-) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """`critique` with its pullback."""
-    values, pull = pullback(critic, weights, torch.cat([seen, actions], dim=2))
-    return values.view(-1, *actions.shape[:2], values.shape[2]), pull
+def by_row(column: Tensor) -> Doubles:
+    """[learners, rows] from [..., learners, rows, 1], as the mean over twin critics."""
+    rows: Doubles = column.numpy(force=True).reshape(-1, *column.shape[-3:-1]).mean(0, float)
+    return rows
 
 
 def unstacked(kind: type[Rows], arrays: tuple[Array, ...], device: str) -> list[Rows]:

@@ -1,6 +1,7 @@
 """Feeds off-policy learners from replay, at a set number of updates for each frame."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,33 +11,40 @@ from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
 from mahrl.learners.common.agents import AgentLearners, joined
-from mahrl.learners.off_policy.ddpg import D4PG
-from mahrl.learners.off_policy.learner import ROWS_AT_ONCE, Batch, Learner, Teammates, unstacked
-from mahrl.learners.off_policy.settings import OffPolicySettings
+from mahrl.learners.off_policy.learner import (
+    ROWS_AT_ONCE,
+    Batch,
+    OffPolicyLearner,
+    Teammates,
+    by_row,
+    unstacked,
+)
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.planes import Planes
 from mahrl.replay.returns import discounted_returns
 from mahrl.replay.streams import StreamReplay
 
+if TYPE_CHECKING:
+    from mahrl.learners.off_policy.method import OffPolicy
+
 PRIORITY_FLOOR = 1e-5
-SPAN_GENERATIONS = 32  # between measures of the returns' range
 
 
 class OffPolicyLearners(AgentLearners):
-    stack: Learner
+    algorithm: OffPolicyLearner
     replay: StreamReplay
 
     def __init__(
         self,
-        settings: OffPolicySettings,
+        settings: "OffPolicy",
         spec: Spec,
-        learner: Learner,
+        learner: OffPolicyLearner,
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
         rewards = settings.reward_scaler(spec, len(settings.groups(spec)))
         super().__init__(settings, spec, scaler, rewards, context)
-        self._settings, self.stack = settings, learner
+        self._settings, self.algorithm = settings, learner
         streams, steps = (
             settings.envs * self.groups.members.shape[1],
             -(-settings.buffer // settings.envs),
@@ -46,7 +54,7 @@ class OffPolicyLearners(AgentLearners):
         self._planes = Planes(spec)
 
     def members(self) -> Floats:
-        return self.stack.copy_of("actors")
+        return self.algorithm.copy_of("actors")
 
     def champion(self) -> Parameters:
         return {"members": self.members()}
@@ -55,7 +63,7 @@ class OffPolicyLearners(AgentLearners):
         warming_up = (
             {"warmup": np.ones(1, np.float32)} if self._frames < self._settings.warmup else {}
         )
-        return self.champion() | self.stack.exploration() | warming_up
+        return self.champion() | self.algorithm.exploration() | warming_up
 
     def tell(self, result: Result) -> None:
         streams = self.streams(result)
@@ -70,31 +78,24 @@ class OffPolicyLearners(AgentLearners):
         settings, self._metrics = self._settings, []
         if self._frames < settings.warmup:
             return
-        self._show_returns()
-        self.stack.actors_learn = False
+        if self._frames:
+            self.algorithm.prepare(self.reward_scaler.scales(), self._replayed_returns)
+        self.algorithm.actors_learn = False
         self._learn_until(settings.critic_pretraining)
-        self.stack.actors_learn = True
+        self.algorithm.actors_learn = True
         later = int(settings.updates_per_frame * (self._frames - settings.warmup))
         self._learn_until(settings.critic_pretraining + later)
 
-    def _show_returns(self) -> None:
-        """D4PG's atoms must cover them."""
-        if not (isinstance(self.stack, D4PG) and self._frames):
-            return
-        due = not self._updates or self.context.clock.generations % SPAN_GENERATIONS == 0
-        if due and "span" in self.stack.tensors:
-            rows = np.concatenate(list(self.replay.in_order(len(self.replay.ring))))
-            steps = self.replay.payments(np.tile(rows.ravel(), (len(self.groups), 1)))
-            acted = self.replay.take("acted", rows.reshape(1, -1))
-            paid, ended = (
-                np.moveaxis(each.reshape(-1, *rows.shape), 0, 2).reshape(len(rows), -1)
-                for each in (self.scaled(steps) * acted, steps["terminated"])
-            )
-            # Values bootstrap through a truncation, so these sums run on into the next episode.
-            returns = discounted_returns(paid, ended, self._settings.gamma)
-            self.stack.cover(returns.reshape(-1, len(self.groups)).T)
-        if self._settings.normalise_rewards != "returns":  # which has bounds of scaled returns
-            self.stack.rescale(self.reward_scaler.scales())
+    def _replayed_returns(self) -> Doubles:
+        """[groups, rows] Values bootstrap through a truncation, so these run on through one too."""
+        rows = np.concatenate(list(self.replay.in_order(len(self.replay.ring))))
+        steps = self.replay.payments(np.tile(rows.ravel(), (len(self.groups), 1)))
+        acted = self.replay.take("acted", rows.reshape(1, -1))
+        paid, ended = (
+            np.moveaxis(each.reshape(-1, *rows.shape), 0, 2).reshape(len(rows), -1)
+            for each in (self.scaled(steps) * acted, steps["terminated"])
+        )
+        return discounted_returns(paid, ended, self._settings.gamma).reshape(-1, len(self.groups)).T
 
     def _learn_until(self, due: int) -> None:
         settings = self._settings
@@ -105,14 +106,14 @@ class OffPolicyLearners(AgentLearners):
         at_once = 1 if prioritised else max(ROWS_AT_ONCE // rows_each, 1)
         while (count := min(due - self._updates, at_once)) > 0:
             rows, weights = self.replay.draw(count * settings.batch, self.context.rng)
-            report = self.stack.learn(self._batches(rows, weights, count))
+            report = self.algorithm.learn(self._batches(rows, weights, count))
             self._updates += count
             if prioritised and report:
-                sizes = report.errors.abs().mean(dim=(0, 3)).numpy(force=True).astype(float)
+                sizes = by_row(self.algorithm.priorities(report))
                 fresh = (sizes + PRIORITY_FLOOR) ** settings.priorities.alpha
                 self.replay.reweigh(rows, np.where(weights > 0, fresh, 0))
         if report:
-            self._metrics = self.stack.review(report, self.groups.names, "learner", "method")
+            self._metrics = self.algorithm.review(report, self.groups.names, "learner", "method")
             latest = rows[:, -settings.batch :]
             times = self.replay.take("next_times", latest) - 1
             self.restate("q", times, np.ones(latest.shape, bool))
@@ -144,7 +145,7 @@ class OffPolicyLearners(AgentLearners):
             self.inputs(column("next_observations", last), column("next_times", last)),
             column("next_action_mask", last),
             cut(shares)[..., None].astype(np.float32),
-            cut(rng.standard_normal((*rows.shape, self.stack.normals), np.float32)),
+            cut(rng.standard_normal((*rows.shape, self.algorithm.normals), np.float32)),
         )
         device = self.context.device
         batches = unstacked(Batch, tuple(array.swapaxes(0, 1) for array in arrays), device)
@@ -182,23 +183,24 @@ class OffPolicyLearners(AgentLearners):
 
     def metrics(self) -> Metrics:
         ring = self.replay.ring
-        exploring = {f"exploration/{k}": v.item() for k, v in self.stack.exploration().items()}
+        exploring = {f"exploration/{k}": v.item() for k, v in self.algorithm.exploration().items()}
         stored = {"replay/fill": len(ring) / ring.capacity, "replay/updates": self._updates}
         return super().metrics() | exploring | stored
 
     def pictures(self, test_episode: Callable[[], Result]) -> dict[str, Array]:
-        """Of each group's first agent."""
-        if not self.stack.DRAWS:
-            return {}
-        episode = self.groups.streams(test_episode().transitions, 1)
-        inputs = self.inputs(episode["observations"], episode["next_times"] - 1)
-        played = (
-            torch.tensor(each[:, :, 0], device=self.context.device)
-            for each in (inputs, episode["actions"])
-        )
+        def played() -> tuple[torch.Tensor, torch.Tensor]:
+            """By each group's first agent."""
+            episode, device = (
+                self.groups.streams(test_episode().transitions, 1),
+                self.context.device,
+            )
+            inputs = self.inputs(episode["observations"], episode["next_times"] - 1)
+            seen, taken = inputs[:, :, 0], episode["actions"][:, :, 0]
+            return torch.tensor(seen, device=device), torch.tensor(taken, device=device)
+
         return {
             f"{title}/{name}": image
-            for title, images in self.stack.pictures(*played).items()
+            for title, images in self.algorithm.pictures(played).items()
             for name, image in zip(self.groups.names, images, strict=True)
         }
 

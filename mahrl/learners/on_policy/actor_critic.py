@@ -2,27 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from mahrl.core.arrays import Parameters
+from mahrl.core.arrays import Ints, Parameters
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
-from mahrl.learners.common.distributions import Gaussians, Softmaxes, joined
-from mahrl.learners.common.settings import ActorCriticSettings
-from mahrl.learners.common.trainable import Trainable
-from mahrl.networks.autograd import (
-    advance,
-    forward,
-    is_compiled,
-    pullback,
-    pullback_in_torch,
-    unrolled,
-)
+from mahrl.learners.common.backend import Tensor, autograd, torch
+from mahrl.learners.common.distributions import Gaussians, Softmaxes
+from mahrl.learners.common.trainable import Trainable, leaf
+from mahrl.learners.on_policy.settings import ActorCriticMethod
 
 LEAST_LEAK = 0.005
 
@@ -39,34 +30,84 @@ class Steps(NamedTuple):
     starts: Tensor  # true at an episode's first step
     memory: Tensor  # the state before the step
 
+    @property
+    def for_critics(self) -> Tensor:
+        return self.central if self.central.shape[2] else self.inputs
+
+
+class Targets(NamedTuple):
+    """Each is [learners, rows, 1], under the policy that played."""
+
+    advantages: Tensor
+    returns: Tensor
+    log_probabilities: Tensor
+
+
+class Outputs(NamedTuple):
+    """An `Evaluation` with no gradients."""
+
+    values: Tensor
+    log_probabilities: Tensor
+    entropies: Tensor
+    memory: Tensor
+
+
+class Rollout(NamedTuple):
+    """What an on-policy learner is updated from: `envs` streams of `settings.steps` steps."""
+
+    steps: Steps
+    envs: int
+    targets: Callable[[Outputs], Targets]  # from the learner's own pass over the steps
+    arrivals: Ints | None = None  # the envs as their jobs came back; None if another played them
+
+
+class Evaluation:
+    """The networks' view of steps. Values, log probabilities and entropies are [*, rows, 1]."""
+
+    def __init__(self, values: Tensor, parts: list[Gaussians | Softmaxes], memory: Tensor) -> None:
+        self.values, self.distributions = values, parts
+        self.memory = memory  # after each step
+
+    @cached_property
+    def log_probabilities(self) -> Tensor:
+        """Of the actions that were taken."""
+        return reduce(torch.add, (each.log_probability() for each in self.distributions))
+
+    @cached_property
+    def entropies(self) -> Tensor:
+        total = reduce(torch.add, (each.entropy() for each in self.distributions))
+        return total if total.shape == self.values.shape else total.expand_as(self.values)
+
+    def detached(self) -> Outputs:
+        return Outputs(*(getattr(self, name).detach() for name in Outputs._fields))
+
 
 class ActorCritic(Trainable):
     """weights [learners, size]: the actor, the critic if it is apart, then log deviations."""
 
-    def __init__(self, settings: ActorCriticSettings, spec: Spec, context: Context) -> None:
+    def __init__(self, settings: ActorCriticMethod, spec: Spec, context: Context) -> None:
         super().__init__(context)
-        self._spec, groups = spec, settings.groups(spec)
+        self.spec, self.groups, self.now = spec, settings.groups(spec), context.now
         self.actor, self.critic = settings.networks(spec)
-        self._whole, nothing = self.actor, np.zeros((len(groups), 0), np.float32)
-        networks = self.actor, self.critic
-        drawn = [each.draw_flat(len(groups), context.rng) if each else nothing for each in networks]
-        first = groups.members[:, 0]
+        first, self._whole, self.heads = self.groups.members[:, 0], self.actor, Softmaxes
+        drawn = [
+            each.draw_flat(len(first), context.rng) if each else np.zeros((len(first), 0), "f")
+            for each in (self.actor, self.critic)
+        ]
         self.actor.unpadded(drawn[0], spec.padded_inputs[first])
         if self.critic and not settings.central:
             self.critic.unpadded(drawn[1], spec.padded_inputs[first])
-        drawn.append(
-            np.full((len(groups), spec.continuous), math.log(settings.initial_std), np.float32)
-        )
-        self._sizes, self.heads = [each.shape[1] for each in drawn], Softmaxes
-        self.networks_size = sum(self._sizes[:-1])
+        drawn.append(np.full((len(first), spec.continuous), math.log(settings.initial_std), "f"))
+        self.sizes = [each.shape[1] for each in drawn]
         self.weights = self.own("weights", np.concatenate(drawn, axis=1))
-        self._leak = self.own("leak", torch.zeros(len(groups), 1))  # the mean of 1 - discount
-
-        used = spec.own_values[first, None]
-        self._used = torch.tensor(used, dtype=torch.float32, device=context.device)
+        self.leaf = leaf(self.weights)
+        self._leak = self.own("leak", torch.zeros(len(first), 1))  # the mean of 1 - discount
+        self.choose_gradients([self.actor, self.critic])
+        own = spec.own_values[first, None]
+        self._own = None if own.all() else torch.tensor(own, device=context.device).float()
 
     def parameters(self) -> Parameters:
-        actor, _, log_std = self.weights[None].split_with_sizes(self._sizes, dim=2)
+        actor, _, log_std = self.weights[None].split_with_sizes(self.sizes, dim=2)
         return {
             "members": actor.numpy(force=True).copy(),
             "log_std": log_std.numpy(force=True).copy(),
@@ -74,94 +115,62 @@ class ActorCritic(Trainable):
 
     def draw_paths(self) -> Parameters:
         """Until the next call, its actor is only these paths."""
-        paths = self._whole.draw_paths(self._context.rng)
+        paths = self._whole.draw_paths(self.context.rng)
         self.actor = self._whole.along(paths)
         return paths
 
-    def evaluate(self, weights: Tensor, steps: Steps, length: int) -> "Evaluation":
-        """`length` is the number of steps in each stream."""
-        actor, critic, log_std = weights.split_with_sizes(self._sizes, dim=1)
-        memories = [steps.memory]
+    def evaluate(self, weights: Tensor, steps: Steps, length: int) -> Evaluation:
+        """`length` is the number of steps in each stream. Pass `leaf` to get gradients."""
+        actor, critic, log_std = weights.split_with_sizes(self.sizes, dim=1)
         if self.actor.memory_size:
-            first = steps.memory.chunk(length, dim=1)[0]
-
-            def run(leaf: Tensor) -> Tensor:
-                outputs, memories[0] = unrolled(
-                    self.actor, leaf, steps.inputs, steps.starts, steps.acted, first
-                )
-                return outputs
-
-            outputs, pull_actor = pullback_in_torch(run, actor)
+            streams = steps.inputs, steps.starts, steps.acted, steps.memory.chunk(length, dim=1)[0]
+            outputs, memory = autograd.unrolled(self.actor, actor, *streams)
         else:
-            outputs, pull_actor = pullback(self.actor, actor, steps.inputs)
+            outputs, memory = autograd.forward(self.actor, actor, steps.inputs), steps.memory
         if self.critic:
-            seen = steps.central if steps.central.shape[2] else steps.inputs
-            values, pull_critic = pullback(self.critic, critic, seen)
-            values = values.reshape(len(values), -1, 1)
+            values = autograd.forward(self.critic, critic, steps.for_critics)
+            values = values if values.shape[2] == 1 else values.reshape(len(values), -1, 1)
         else:
             outputs, values = outputs[..., :-1], outputs[..., -1:]
+        return Evaluation(values, self.distributions(outputs, log_std, steps), memory)
 
-        def pull(on_outputs: Tensor, on_values: Tensor) -> list[Tensor]:
-            if self.critic:
-                return [pull_actor(on_outputs), pull_critic(on_values)]
-            return [pull_actor(torch.cat([on_outputs, on_values], dim=2))]
+    def distributions(
+        self, outputs: Tensor, log_std: Tensor, steps: Steps
+    ) -> list[Gaussians | Softmaxes]:
+        """From the actor's outputs, and log deviations [learners, continuous]."""
+        spec, own, parts = self.spec, self._own, list[Gaussians | Softmaxes]()
+        means = scores = outputs
+        if spec.continuous and spec.options:
+            means, scores = outputs.split_with_sizes([spec.continuous, spec.options], dim=2)
+        if spec.continuous:
+            own = None if own is None else own.repeat(len(outputs) // len(own), 1, 1)
+            parts.append(Gaussians(means, log_std[:, None], own, steps.continuous))
+        if spec.options:
+            parts.append(self.heads(scores + steps.penalty, spec.choices, steps.taken))
+        return parts
 
-        split, gaussians, softmaxes = self._spec.continuous, None, None
-        if split:
-            used = self._used.repeat(len(weights) // len(self._used), 1, 1)
-            gaussians = Gaussians(outputs[..., :split], log_std[:, None], used, steps.continuous)
-            outputs = outputs[..., split:]
-        if self._spec.options:
-            softmaxes = self.heads(outputs + steps.penalty, self._spec.choices, steps.taken)
-        return Evaluation(values, gaussians, softmaxes, pull, memories[0].detach())
+    def values(self, inputs: Tensor, memory: Tensor | None = None) -> Tensor:
+        """[learners, rows, 1] An actor that gives the values needs its `memory`."""
+        actor, critic, _ = self.weights.split_with_sizes(self.sizes, dim=1)
+        if self.critic:
+            return autograd.forward(self.critic, critic, inputs).reshape(len(critic), -1, 1)
+        assert memory is not None
+        return autograd.advance(self.actor, actor, inputs, memory)[0][..., -1:]
 
     def level(self, mean_error: Tensor, mean_leak: Tensor, pace: float) -> Tensor:
-        """Shift all values `pace` of the way to a mean TD error of 0. All three are [learners, 1].
+        """The shift of all values that goes `pace` of the way to a mean TD error of 0.
 
         Left to gradients, a ReLU critic reaches a large mean by scaling its features. States far
         from the usual then look extreme, and the policy learns to seek or shun them.
         """
-        shift = pace * mean_error / self._leak.lerp_(mean_leak, pace).clamp(min=LEAST_LEAK)
-        end = self.networks_size
+        return pace * mean_error / self._leak.lerp_(mean_leak, pace).clamp(min=LEAST_LEAK)
+
+    def shift_values(self, shift: Tensor) -> None:
+        """By [learners, 1]."""
+        end = sum(self.sizes[:2])
         self.weights[:, end - (self.critic.outputs if self.critic else 1) : end] += shift
-        return shift
-
-    @property
-    def needs_autograd(self) -> bool:
-        return not (is_compiled(self.actor, self.weights) and self.critic)
-
-    def values(self, inputs: Tensor, memory: Tensor | None = None) -> Tensor:
-        """[learners, rows, 1] An actor that gives the values needs its `memory`."""
-        actor, critic, _ = self.weights.split_with_sizes(self._sizes, dim=1)
-        if self.critic:
-            return forward(self.critic, critic.contiguous(), inputs).reshape(len(critic), -1, 1)
-        assert memory is not None
-        return advance(self.actor, actor, inputs, memory)[0][..., -1:]
 
 
-class Evaluation(NamedTuple):
-    """An actor-critic's view of some steps. Its values are [learners, rows, 1]."""
-
-    values: Tensor
-    gaussians: Gaussians | None
-    softmaxes: Softmaxes | None
-    pull: Callable[[Tensor, Tensor], list[Tensor]]  # to the gradients of the networks' weights
-    memory: Tensor  # after each step
-
-    def log_probabilities(self) -> Tensor:
-        return reduce(torch.add, (each.log_probability() for each in self[1:3] if each))
-
-    def entropies(self) -> Tensor:
-        total = reduce(torch.add, (each.entropy() for each in self[1:3] if each))
-        return total.expand_as(self.values)
-
-    def gradient(self, on_values: Tensor, on_log: Tensor, on_entropy: Tensor | None) -> Tensor:
-        """[learners, size] From a loss's slopes on the values, log probabilities and entropies."""
-        on_outputs, on_log_std = [], []
-        if self.gaussians:
-            on_means, on_spread = self.gaussians.slopes(on_log, on_entropy)
-            on_outputs, on_log_std = [on_means], [on_spread]
-        if self.softmaxes:
-            on_outputs.append(self.softmaxes.slopes(on_log, on_entropy))
-        parts = self.pull(joined(on_outputs), on_values) + on_log_std
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+def row_weights(acted: Tensor) -> Tensor:
+    """Each row's weight in its learner's mean."""
+    return acted / acted.sum(dim=1, keepdim=True).clamp_(min=1)

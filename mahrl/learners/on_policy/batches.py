@@ -8,16 +8,14 @@ import torch
 from torch import Tensor
 
 from mahrl.core.arrays import Array, Doubles, Parameters
-from mahrl.core.context import Context
-from mahrl.core.spec import Spec
 from mahrl.errors import InputError
 from mahrl.jobs import Table
 from mahrl.learners.common import losses
 from mahrl.learners.common.agents import AgentLearners, joined
 from mahrl.learners.common.distributions import mask_penalty
 from mahrl.learners.common.reward_settings import Demonstrations
-from mahrl.learners.common.settings import ActorCriticSettings
 from mahrl.learners.on_policy.actor_critic import ActorCritic, Evaluation, Steps
+from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.optimizer import Archive
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.planes import unpacked_rows
@@ -37,24 +35,21 @@ class View(NamedTuple):
 
 
 class ActorCritics(AgentLearners):
-    stack: ActorCritic
+    algorithm: ActorCritic
 
     def __init__(
-        self,
-        settings: ActorCriticSettings,
-        spec: Spec,
-        scaler: ObservationScaler | None,
-        context: Context,
+        self, settings: ActorCriticMethod, algorithm: ActorCritic, scaler: ObservationScaler | None
     ) -> None:
-        rewards = settings.reward_scaler(spec, len(settings.groups(spec)), by_returns=True)
-        super().__init__(settings, spec, scaler, rewards, context)
-        self.settings, self.stack = settings, ActorCritic(settings, spec, context)
+        spec = algorithm.spec
+        rewards = settings.reward_scaler(spec, len(algorithm.groups), by_returns=True)
+        super().__init__(settings, spec, scaler, rewards, algorithm.context)
+        self.settings, self.algorithm = settings, algorithm
 
     def champion(self) -> Parameters:
-        return self.stack.parameters()
+        return self.algorithm.parameters()
 
     def ask(self) -> Parameters:
-        return self.champion() | self.stack.draw_paths()
+        return self.champion() | self.algorithm.draw_paths()
 
     def view(self, frames: Table, length: int = 1, streams: Table | None = None) -> View:
         """Frames that hold no "memory" start each run with a blank one."""
@@ -63,7 +58,7 @@ class ActorCritics(AgentLearners):
         split, actions, rows = self.spec.continuous, streams["actions"], self.rows
         first_options = np.array([choice.start for choice in self.spec.choices], np.int64)
         inputs = self.inputs(streams["observations"], streams["next_times"] - 1)
-        blank = (*inputs.shape[:3], self.stack.actor.memory_size)
+        blank = (*inputs.shape[:3], self.algorithm.actor.memory_size)
         steps = Steps(
             rows(inputs),
             self._central(frames, length, after=False) if self.central else rows(inputs[..., :0]),
@@ -95,8 +90,9 @@ class ActorCritics(AgentLearners):
             seen = joined(inputs, present[..., None])
         return self.rows(seen.reshape(-1, length, seen.shape[1]).swapaxes(0, 1)[None])
 
-    def evaluate(self, view: View) -> Evaluation:
-        return self.stack.evaluate(self.stack.weights, view.steps, view.length)
+    def evaluate(self, view: View, to_learn: bool = False) -> Evaluation:
+        weights = self.algorithm.leaf if to_learn else self.algorithm.weights
+        return self.algorithm.evaluate(weights, view.steps, view.length)
 
     def following(self, view: View, values: Tensor, memory: Tensor) -> Tensor:
         """[learners, rows, 1] The value of what each step led to, even at a truncation.
@@ -105,10 +101,10 @@ class ActorCritics(AgentLearners):
         """
         streams = view.streams
         if self.central:
-            return self.stack.values(self._central(view.frames, view.length, after=True))
+            return self.algorithm.values(self._central(view.frames, view.length, after=True))
         after = streams["next_observations"], streams["next_times"]
-        if self.stack.critic:
-            return self.stack.values(self.rows(self.inputs(*after)))
+        if self.algorithm.critic:
+            return self.algorithm.values(self.rows(self.inputs(*after)))
         # These networks are costly, and most steps led to the next row, whose value is known.
         known = np.zeros_like(streams["acted"])
         known[:, :-1] = streams["acted"][:, 1:] & ~streams["truncated"][:, :-1]
@@ -116,17 +112,19 @@ class ActorCritics(AgentLearners):
         values = values.roll(-known.shape[2], dims=1)
         if len(rows):
             picked = (each.reshape(len(each), 1, -1, *each.shape[3:])[:, :, rows] for each in after)
-            values[:, rows] = self.stack.values(self.rows(self.inputs(*picked)), memory[:, rows])
+            values[:, rows] = self.algorithm.values(
+                self.rows(self.inputs(*picked)), memory[:, rows]
+            )
         return values
 
     def as_values(self, returns: Tensor) -> Tensor:
         """Returns of scaled rewards, in the critic's own units."""
-        return losses.squeezed(returns) if self.settings.transformed_bellman else returns
+        return losses.signed_hyperbolic(returns) if self.settings.transformed_bellman else returns
 
     def as_returns(self, values: Tensor) -> Tensor:
-        return losses.unsqueezed(values) if self.settings.transformed_bellman else values
+        return losses.signed_parabolic(values) if self.settings.transformed_bellman else values
 
-    def gains(self, view: View, seen: Evaluation) -> Tensor:
+    def advantages(self, view: View, seen: Evaluation) -> Tensor:
         """[learners, rows, 1] How far the frames' "returns" lie above their values."""
         streams = view.streams
         returns = self.reward_scaler.scaled_returns(streams["returns"], streams["next_times"] - 1)
@@ -172,17 +170,3 @@ class ActorCritics(AgentLearners):
         """So many frames from each start on, of episodes that lie end to end."""
         rows = (starts[:, None] + np.arange(length)) % len(frames["acted"])
         return unpacked_rows(frames, rows.ravel())
-
-    def gradient(self, seen: Evaluation, slope: Tensor, gains: Tensor, shares: Tensor) -> Tensor:
-        """Of squared value errors, less the policy's objective and the entropy bonus.
-
-        `slope` is the objective's, against each row's log probability.
-        """
-        bonus, weight = self.context.now(self.settings.entropy), self.settings.value_weight
-        on_values, on_log = (gains * shares).mul_(-2 * weight), (slope * shares).neg_()
-        return seen.gradient(on_values, on_log, -bonus * shares if bonus else None)
-
-
-def shares_of(acted: Tensor) -> Tensor:
-    """Each row's weight in its learner's mean."""
-    return acted / acted.sum(dim=1, keepdim=True).clamp_(min=1)

@@ -1,17 +1,20 @@
 """Natural gradient steps by a Kronecker-factored Fisher matrix (Martens and Grosse 2015)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mahrl.core.arrays import State
-from mahrl.learners.on_policy.settings import KroneckerSettings
+from mahrl.learners.common.trainable import leaf
 from mahrl.networks.autograd import Use, bound_in_torch
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
-from mahrl.networks.cpu.graph_pieces import gradients
+
+if TYPE_CHECKING:
+    from mahrl.learners.on_policy.acktr import KroneckerSettings
 
 GAUSSIAN_FISHER = 2.0  # of a log deviation
 
@@ -19,18 +22,22 @@ Factors = tuple[Tensor, Tensor]  # [learners, inputs + 1, inputs + 1]; [learners
 
 
 def factors(
-    network: Network, weights: Tensor, inputs: Tensor, slopes: Tensor, shares: Tensor
+    network: Network,
+    weights: Tensor,
+    inputs: Tensor,
+    log_likelihood: Callable[[Tensor], Tensor],
+    shares: Tensor,
 ) -> list[Factors | None]:
-    """Each layer's E[a a'] and E[g g'], where g comes from each row's `slopes` on the outputs.
+    """Each layer's E[a a'] and E[g g'], where g is the gradient of a row's `log_likelihood`.
 
     A layer that is used several times, as a convolution is at each place, pools its uses: the
     first factor is their sum, and the second their mean. One that is not used has None.
     """
     uses: list[list[Use]] = [[] for _ in network.shapes]
-    with torch.enable_grad():
-        parts = bound_in_torch(network, weights.data.requires_grad_(), uses)
-        outputs = network(parts, inputs, inputs[..., :0], torch)[0]
-    below = iter(gradients(outputs, slopes, [use.outputs for layer in uses for use in layer]))
+    parts = bound_in_torch(network, leaf(weights), uses)
+    total = log_likelihood(network(parts, inputs, inputs[..., :0], torch)[0]).sum()
+    wanted = [use.outputs for layer in uses for use in layer]
+    below = iter(torch.autograd.grad(total, wanted, materialize_grads=True))
     found: list[Factors | None] = []
     for layer, (width, units) in zip(uses, network.shapes.tolist(), strict=True):
         if not layer:
@@ -65,7 +72,7 @@ class Kronecker:
     """weights [learners, size]: layers of the given `shapes`, then log deviations."""
 
     def __init__(
-        self, weights: Tensor, shapes: Sequence[Sequence[int]], settings: KroneckerSettings
+        self, weights: Tensor, shapes: Sequence[Sequence[int]], settings: "KroneckerSettings"
     ) -> None:
         self.weights, self._settings = weights.detach(), settings
         self._sizes = [(inputs + 1) * outputs for inputs, outputs in shapes]

@@ -1,87 +1,95 @@
-"""PPO, as a change to A2C's step."""
+"""PPO (Schulman et al. 2017), and with a central critic, MAPPO (Yu et al. 2022)."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from mahrl.core.arrays import Array
-from mahrl.learners.common import losses
-from mahrl.learners.common.optimizers import Adam, GradientOptimizer
-from mahrl.learners.on_policy.actor_critic import Steps
-from mahrl.learners.on_policy.batches import View, shares_of
-from mahrl.learners.on_policy.settings import PPOSettings
-from mahrl.learners.on_policy.training import A2C, Assessment
+from mahrl.core.schedule import Rate
+from mahrl.learners.common.backend import Tensor, optimizers, torch
+from mahrl.learners.common.settings import CentralSettings, SharedBy
+from mahrl.learners.on_policy.a2c import A2CLearner
+from mahrl.learners.on_policy.actor_critic import Evaluation, Rollout, Steps, Targets, row_weights
+from mahrl.learners.on_policy.method import OnPolicy
+from mahrl.schema import Count, Positive, Share, changed, key
 
 NOISE_FLOOR = 1e-3  # as a share of the returns' size
 
 
-class Targets(NamedTuple):
-    """Each is [learners, rows, 1], under the policy that played."""
+class PPOLearner(A2CLearner):
+    """Epochs of Adam steps. `A2CLearner.loss` adds the value's loss and the entropy bonus."""
 
-    advantages: Tensor
-    returns: Tensor
-    log_probabilities: Tensor
+    settings: "PPO"
 
+    def new_optimizer(self) -> "optimizers.GradientOptimizer":
+        return optimizers.Adam(self.weights, self.settings.gradient_norm)
 
-class PPO(A2C):
-    """Schulman et al. 2017: epochs of Adam steps on a clipped objective."""
+    def policy_loss(self, now: Evaluation, targets: Targets) -> Tensor:
+        # The limit keeps the ratio finite in rows where no agent acted, and no other gets near it.
+        ratio = (now.log_probabilities - targets.log_probabilities).clamp(max=50).exp()
+        clip, advantages = self.now(self.settings.clip), targets.advantages
+        return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
 
-    settings: PPOSettings
+    def update(self, rollout: Rollout) -> None:
+        played = self.evaluate(self.weights, rollout.steps, self.settings.steps)
+        targets = rollout.targets(played.detached())
+        for steps, own in self.minibatches(rollout.steps, targets):
+            _, backward = self.forward(self.weights, steps)
+            self.step(backward(own))
 
-    def _new_optimizer(self) -> GradientOptimizer:
-        return Adam(self.stack.weights, self.settings.gradient_norm)
-
-    def _improve(self, view: View, seen: Assessment, advantages: Tensor, returns: Tensor) -> None:
-        if not (self.bonuses or self._shaping or (varied := self.reward_scaler.has_varied()).all()):
-            # They are only the critic's noise, and standardised they would ruin exploration.
-            advantages = advantages * self.rows(varied[:, None, None])
-        targets = Targets(advantages, returns, seen.shares[0].seen.log_probabilities())
-        # What must stay together: a stream's steps under memory; a frame's rows, if central.
-        settings, steps, rows = self.settings, view.steps, view.steps.acted.shape[1]
-        length = settings.steps if self.stack.actor.memory_size else 1
-        width = self.groups.members.shape[1] if self.central else 1
+    def minibatches(self, steps: Steps, targets: Targets) -> Iterator[tuple[Steps, Targets]]:
+        """Of every epoch. A stream's steps stay together under memory; a frame's, if central."""
+        settings, rows = self.settings, steps.acted.shape[1]
+        length = settings.steps if self.actor.memory_size else 1
+        width = self.groups.members.shape[1] if settings.central else 1
         units = rows // (length * width)
         count = -(-units // max(settings.batch // (length * width), 1))
-        batches = [_standardised(steps, targets)]
-        for _ in range(settings.epochs):
-            if count > 1:
-                shuffled = self.context.rng.permutation(units) + units * np.arange(length)[:, None]
-                batches = [  # sorted, rows are quicker to gather
-                    _standardised(*self._some(steps, targets, np.sort(part).ravel(), rows // width))
-                    for part in np.array_split(shuffled, count, axis=1)
-                ]
-            for batch in batches:
-                self._step(*batch)
-
-    def _some(
-        self, steps: Steps, targets: Targets, chosen: Array, of: int
-    ) -> tuple[Steps, Targets]:
-        """Each column's rows, cut into so many runs; `chosen` says which runs to keep."""
-        index = torch.from_numpy(chosen).to(self.context.device)
-
-        def take(column: Tensor) -> Tensor:
-            learners, rows, width = column.shape
-            runs = column.reshape(learners, of, rows // of * width).index_select(1, index)
-            return runs.view(learners, len(index) * (rows // of), width)
-
-        return Steps(*map(take, steps)), Targets(*map(take, targets))
-
-    def _step(self, steps: Steps, targets: Targets, shares: Tensor) -> None:
-        seen = self.stack.evaluate(self.stack.weights, steps, self.settings.steps)
-        # The limit keeps the ratio finite in rows where no agent acted, and no other gets near it.
-        log_ratio = (seen.log_probabilities() - targets.log_probabilities).clamp_(max=50)
-        clip = self.context.now(self.settings.clip)
-        slope = losses.clipped_surrogate_slope(log_ratio, targets.advantages, clip)
-        self.descend(self.gradient(seen, slope, targets.returns - seen.values, shares))
+        if count == 1:
+            yield from [(steps, standardised(targets, steps.acted))] * settings.epochs
+        for _ in range(settings.epochs if count > 1 else 0):
+            shuffled = self.context.rng.permutation(units) + units * np.arange(length)[:, None]
+            for part in np.array_split(shuffled, count, axis=1):
+                # Sorted, rows are quicker to gather.
+                chosen = torch.from_numpy(np.sort(part).ravel()).to(self.context.device)
+                some = Steps(*(_runs(each, rows // width, chosen) for each in steps))
+                own = Targets(*(_runs(each, rows // width, chosen) for each in targets))
+                yield some, standardised(own, some.acted)
 
 
-def _standardised(steps: Steps, targets: Targets) -> tuple[Steps, Targets, Tensor]:
-    """A batch whose advantages have mean 0 and deviation 1 for each learner, with its shares."""
-    shares = shares_of(steps.acted)
-    centred = targets.advantages - (targets.advantages * shares).sum(dim=1, keepdim=True)
-    spread = (centred.square() * shares).sum(dim=1, keepdim=True).sqrt_().add_(1e-8)
+def _runs(column: Tensor, count: int, chosen: Tensor) -> Tensor:
+    """The `chosen` of so many equal runs of its rows."""
+    learners, rows, width = column.shape
+    if rows == count:
+        return column.index_select(1, chosen)
+    runs = column.reshape(learners, count, rows // count * width).index_select(1, chosen)
+    return runs.view(learners, len(chosen) * (rows // count), width)
+
+
+def standardised(targets: Targets, acted: Tensor) -> Targets:
+    """With advantages whose mean is 0 and whose deviation is 1, for each learner."""
+    weights = row_weights(acted)
+    centred = targets.advantages - (targets.advantages * weights).sum(dim=1, keepdim=True)
+    spread = (centred.square() * weights).sum(dim=1, keepdim=True).sqrt_().add_(1e-8)
     # Before any reward differs, advantages are rounding noise, which must not be blown up.
-    spread += NOISE_FLOOR * (targets.returns.abs() * shares).sum(dim=1, keepdim=True)
-    return steps, targets._replace(advantages=centred / spread), shares
+    spread += NOISE_FLOOR * (targets.returns.abs() * weights).sum(dim=1, keepdim=True)
+    return targets._replace(advantages=centred / spread)
+
+
+class PPO(OnPolicy):
+    """Proximal policy optimisation."""
+
+    LEARNER = PPOLearner
+
+    envs: Count = changed(OnPolicy, "envs", 8)
+    steps: Count = changed(OnPolicy, "steps", 128)
+    rate: Rate = changed(OnPolicy, "rate", 5e-4)
+    gae_lambda: Share = changed(OnPolicy, "gae_lambda", 0.95)
+    gradient_norm: Positive | None = changed(OnPolicy, "gradient_norm", 0.5)
+    epochs: Count = key(10, "Passes over each generation's frames.")
+    batch: Count = key(256, "A learner's rows in each update; with memory, in whole segments.")
+    clip: Rate = key(0.2, "How far the ratio of new to old probability may move from 1.")
+
+
+class MAPPO(CentralSettings, PPO):
+    """PPO with critics that read the whole team (Yu et al. 2022)."""
+
+    shared_by: SharedBy = changed(PPO, "shared_by", "type")

@@ -8,7 +8,10 @@ from pydantic import field_validator, model_validator
 from mahrl.core.schedule import Rate
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError, suggest
-from mahrl.learners.off_policy.settings import BatchSettings, DDPGSettings, SACSettings, TD3Settings
+from mahrl.learners.off_policy.ddpg import DDPGSettings
+from mahrl.learners.off_policy.sac import SACSettings
+from mahrl.learners.off_policy.settings import BatchSettings
+from mahrl.learners.off_policy.td3 import TD3Settings
 from mahrl.networks.dense import Dense
 from mahrl.schema import (
     REPLACED,

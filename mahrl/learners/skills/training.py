@@ -8,9 +8,10 @@ from mahrl.core.spec import Spec
 from mahrl.errors import InputError, suggest
 from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
-from mahrl.learners.off_policy.ddpg import DDPG, TD3
-from mahrl.learners.off_policy.learner import ROWS_AT_ONCE, Batch, Learner, Task, unstacked
-from mahrl.learners.off_policy.sac import SAC
+from mahrl.learners.off_policy.ddpg import DDPGLearner
+from mahrl.learners.off_policy.learner import ROWS_AT_ONCE, Batch, OffPolicyLearner, Task, unstacked
+from mahrl.learners.off_policy.sac import SACLearner
+from mahrl.learners.off_policy.td3 import TD3Learner
 from mahrl.learners.skills.settings import SkillSettings
 from mahrl.optimizer import Archive, Optimizer
 from mahrl.plans import ExtraTeam
@@ -20,7 +21,7 @@ from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.ring import Ring
 
 REPLAYED = ("observations", "actions", "skill_rewards", "terminated", "next_observations")
-LEARNERS = {"td3": TD3, "ddpg": DDPG, "sac": SAC, "random": TD3}
+LEARNERS = {"td3": TD3Learner, "ddpg": DDPGLearner, "sac": SACLearner, "random": TD3Learner}
 
 
 class SkillLearners(Optimizer):
@@ -53,7 +54,7 @@ class SkillLearners(Optimizer):
         self._scaler, self._rewards = scaler, settings.reward_scaler(spec, len(self.names))
         self._scales_rewards = settings.normalises_rewards(spec)
         self._is_scaled = np.tile(settings.normalised_skills(spec), len(self._sets))
-        self.stack: Learner = LEARNERS[settings.learner](settings, task, context)
+        self.algorithm: OffPolicyLearner = LEARNERS[settings.learner](settings, task, context)
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
         # The distinct places that skills read from; a skill that reads each; each skill's place.
         self._views = np.unique(
@@ -82,7 +83,7 @@ class SkillLearners(Optimizer):
         return [ExtraTeam({"forced_skill": turn}) for turn in turns % len(self._spec.skills)]
 
     def champion(self) -> Parameters:
-        actors, spec = self.stack.copy_of("actors"), self._spec
+        actors, spec = self.algorithm.copy_of("actors"), self._spec
         if self._settings.learner == "sac":  # its means alone make an ordinary skill
             whole = self._settings.build(spec.skill_width, 2 * spec.action_size)
             head = whole.layers(actors)[-1]
@@ -103,9 +104,9 @@ class SkillLearners(Optimizer):
             rewards = self._rewards(arrays[3].swapaxes(0, 1), ended.swapaxes(0, 1)).swapaxes(0, 1)
             rewards = np.where(self._is_scaled[:, None, None], rewards, arrays[3])
             arrays[3] = np.multiply(rewards, settings.reward_scale, dtype=np.float32)
-            report = self.stack.learn(unstacked(Batch, tuple(arrays), self._context.device))
+            report = self.algorithm.learn(unstacked(Batch, tuple(arrays), self._context.device))
             self._updates += count
-            reviews = self.stack.review(report, self.names, "skill", "method.skills")
+            reviews = self.algorithm.review(report, self.names, "skill", "method.skills")
             if self._scales_rewards:
                 self._restate(reviews)
             for name, metrics in zip(self.names, reviews, strict=True):
@@ -143,7 +144,7 @@ class SkillLearners(Optimizer):
             self._inputs(taken["next_observations"]),
             np.empty(0, bool),
             np.full(1, bool(replay) / settings.batch, np.float32),
-            rng.standard_normal((*rows.shape, self.stack.normals), np.float32),
+            rng.standard_normal((*rows.shape, self.algorithm.normals), np.float32),
             taken["terminated"][..., None],
         )
         return tuple(np.broadcast_to(each, (*shape, each.shape[-1])) for each in arrays)
@@ -208,10 +209,10 @@ class SkillLearners(Optimizer):
         return self._learning | self._use | {"replay/fill": fill, "replay/updates": self._updates}
 
     def learned(self) -> Parameters:
-        return self.stack.learned() | self._rewards.learned()
+        return self.algorithm.learned() | self._rewards.learned()
 
     def set_learned(self, learned: Parameters) -> None:
-        self.stack.set_learned(learned)
+        self.algorithm.set_learned(learned)
         self._rewards.set_learned(learned)
 
     def _design(self) -> State:
@@ -293,13 +294,13 @@ class SkillLearners(Optimizer):
     def state(self) -> State:
         counters = {"frames": self._frames, "updates": self._updates, "design": self._design()}
         return counters | {
-            "descents": self.stack.state(),
+            "descents": self.algorithm.state(),
             "replays": [each.state() for each in self.replays],
         }
 
     def load(self, state: State) -> None:
         self._frames, self._updates = state["frames"], state["updates"]
-        self.stack.load(state["descents"])
+        self.algorithm.load(state["descents"])
         for replay, saved in zip(self.replays, state["replays"], strict=True):
             replay.load(saved)
 
