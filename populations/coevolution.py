@@ -188,10 +188,10 @@ class Coevolution(Optimizer):
         groups += [self.populations.migrant_metrics()] if self._migration else []
         credits = zip(self._spec.agents, self._mean_credit, strict=True)
         return {
-            f"{figure}/{name}": value
+            f"{metric}/{name}": value
             for group in groups
-            for name, figures in zip(self.names, group, strict=True)
-            for figure, value in figures.items()
+            for name, values in zip(self.names, group, strict=True)
+            for metric, value in values.items()
         } | {f"credit/{agent}": value for agent, value in credits}
 
     def histograms(self) -> dict[str, Array]:

@@ -16,7 +16,7 @@ from mahrl.plans import Episodes
 from mahrl.populations.credit import Credit
 from mahrl.populations.formation import Formation, Roster, WithChampions, WithTheFamous
 from mahrl.populations.variation import Variation
-from mahrl.schema import Count, Settings, Share, Whole, Widths, changed, key, part, section
+from mahrl.schema import Count, Settings, Share, Whole, key, part, section
 
 PROBES = 0.15  # for each team, where there are rematches
 
@@ -43,7 +43,6 @@ class SelectionSettings(Settings):
 class CoevolutionSettings(NetworkSettings):
     CARRIED = frozenset({"population", "episodes", "hidden"})
 
-    hidden: Widths = changed(NetworkSettings, "hidden", (32, 32))
     population: Annotated[Count, Field(ge=2)] = key(40, "Members in each population.")
     population_per: PopulationPer = key(
         "agent",

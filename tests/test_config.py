@@ -184,7 +184,7 @@ def test_null_removes_a_budget():
         ("method={id: ppo, lr: 3}", "method.lr: unknown key; mahrl calls it 'method.rate'"),
         ("method={id: ppo, n_steps: 3}", "mahrl calls it 'method.steps'"),
         ("method={id: sac, ent_coef: 3}", "mahrl calls it 'method.temperature'"),
-        ("method={id: td3, learning_rate: 3}", "mahrl calls it 'method.critic_rate'"),
+        ("method={id: td3, learning_rate: 3}", "it 'method.actor_rate' or 'method.critic_rate'"),
         ("domain.sensor.sector=3", "did you mean 'domain.sensor.sectors'"),
         ("domain.agents.uav.cuont=3", "did you mean 'domain.agents.uav.count'"),
         ("domain.agents.uva.count=3", "did you mean 'uav'"),

@@ -28,7 +28,7 @@ def gradients(config, monkeypatch, by_autograd):
                 if hasattr(learner, "uses_autograd"):
                     assert not learner.uses_autograd
                     learner.uses_autograd = by_autograd
-        for _ in range(2):
+        for _ in range(2 + ("warmup" in config.method.model_fields_set)):
             loop.generation()
     return found
 

@@ -21,7 +21,8 @@ def first_generation(*overrides):
     config = configure(SMALL, "method.episodes=4", *overrides)
     parts = config.method.optimizers(config.spec, Context(np.random.default_rng(0)))
     parameters = {k: v for each in parts.values() for k, v in each.ask().items()}
-    job = config.plan().job(parameters, 1, Clock())
+    extra = [team for each in parts.values() for team in each.extra_teams()]
+    job = config.plan().job(parameters, 1, Clock(), extra)
     return parts, roll_out(job, config.method.policy(config.spec), config.worlds["train"].build())
 
 

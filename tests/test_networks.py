@@ -83,23 +83,24 @@ def test_the_kernels_give_plain_torchs_values_and_gradients(widths, rows, stacks
     weights = torch.tensor(network.draw(4, rng), requires_grad=True)
     inputs = torch.tensor(rng.standard_normal((stacks, rows, widths[0]), np.float32))
     inputs.requires_grad_()
-    slope = torch.tensor(rng.standard_normal((4, rows, widths[-1]), np.float32)) / rows
+    above = torch.tensor(rng.standard_normal((4, rows, widths[-1]), np.float32)) / rows
     found = []
     for forward in (autograd.forward, autograd.forward_in_torch):
         outputs = forward(network, weights, inputs)
-        found.append((outputs, *torch.autograd.grad(outputs, (weights, inputs), slope)))
+        found.append((outputs, *torch.autograd.grad(outputs, (weights, inputs), above)))
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
-    outputs, pull = autograd.pullback(network, weights.detach(), inputs.detach())
-    torch.testing.assert_close((outputs, pull(slope)), found[0][:2])
+    outputs, backward = autograd.vjp(network, weights.detach(), inputs.detach())
+    torch.testing.assert_close((outputs, backward(above)), found[0][:2])
 
 
 def test_the_number_of_cores_changes_no_bit_of_a_gradient(monkeypatch):
     rng, network, found = np.random.default_rng(3), Dense((5, 20, 3)), []
     weights, inputs = torch.tensor(network.draw(2, rng)), torch.randn(1, 5000, 5)
+    monkeypatch.setattr(pieces, "WORK_FOR_A_THREAD", 1)
     for cores in (1, 2, 3):
         monkeypatch.setattr(pieces, "cores", lambda cores=cores: cores)
-        outputs, pull = autograd.pullback(network, weights, inputs)
-        found.append(pull(outputs))
+        outputs, backward = autograd.vjp(network, weights, inputs)
+        found.append(backward(outputs))
     assert all(torch.equal(each, found[0]) for each in found)
 
 

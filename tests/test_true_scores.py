@@ -39,7 +39,7 @@ def test_the_kept_team_is_not_far_behind_the_last_for_want_of_a_validation(seed)
 
 def test_later_validations_play_more_episodes_and_are_rarer():
     def gaps(*keys):
-        rows = train_on("Dial", "ccea", 6000, "method={population: 4, episodes: 1}", *keys).metrics
+        rows = train_on("Dial", "ccea", 9000, "method={population: 4, episodes: 1}", *keys).metrics
         return np.diff([row["generation"] for row in rows if "validation/return" in row])
 
     assert gaps()[[0, 8, 14]].tolist() == [10, 20, 40]

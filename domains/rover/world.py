@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mahrl.config.problems import checked
 from mahrl.core import noise
 from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
+from mahrl.core.problems import checked
 from mahrl.domains.base import Domain, as_snapshots, from_snapshots
 from mahrl.domains.rover import kernels
 from mahrl.domains.rover.kernels import COMPLETE, HEADING_X, STREAK, WAITING, X, Y

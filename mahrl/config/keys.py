@@ -9,9 +9,9 @@ from mahrl import registry
 from mahrl.core.schedule import Schedule
 from mahrl.schema import Settings, is_part
 
-# Keys of Stable-Baselines3, CleanRL, RLlib and EPyMARL, under ours. The first that exists is named.
+# Keys of Stable-Baselines3, CleanRL, RLlib and EPyMARL, under ours.
 _THEIRS = {
-    "rate critic_rate": "lr learning_rate",
+    "rate actor_rate critic_rate": "lr learning_rate",
     "actor_rate": "actor_lr policy_lr",
     "critic_rate": "critic_lr q_lr",
     "batch": "batch_size minibatch_size",

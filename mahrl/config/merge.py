@@ -195,11 +195,12 @@ class Merged:
         everywhere = [name for name, _ in dotted_keys(Config)]
         for path, settings in self.classes.items():
             everywhere += [name for name, _ in dotted_keys(settings, f"{'.'.join(path)}.")]
-        theirs = (f".{name}" for name in OTHER_LIBRARIES.get(key.lower(), "").split())
-        for ending in theirs:
-            if ours := [name for name in dict.fromkeys(everywhere) if f".{name}".endswith(ending)]:
-                nearby = [name for name in ours if name.startswith(".".join(at))]
-                return f"mahrl calls it {' or '.join(map(repr, nearby or ours))}"
+        endings = tuple(f".{name}" for name in OTHER_LIBRARIES.get(key.lower(), "").split())
+        if ours := [name for name in dict.fromkeys(everywhere) if f".{name}".endswith(endings)]:
+            ours = [name for name in ours if name.startswith(".".join(at))] or ours
+            least = min(name.count(".") for name in ours)
+            nearest_keys = (repr(name) for name in ours if name.count(".") == least)
+            return f"mahrl calls it {' or '.join(nearest_keys)}"
         elsewhere = [name for name in dict.fromkeys(everywhere) if name.endswith(f".{key.lower()}")]
         match = nearest(key, siblings)
         if elsewhere and not (match and match.startswith(key.lower())):

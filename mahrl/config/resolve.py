@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from mahrl import registry
 from mahrl.config import limits
 from mahrl.config.merge import Merged
-from mahrl.config.problems import first_problem
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer
+from mahrl.core.problems import first_problem
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, SettingError
 from mahrl.schema import plain

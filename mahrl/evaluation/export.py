@@ -132,10 +132,10 @@ class _Model:
         change = self._actor(upper, given)[0] * settings.own_goals(policy.spec).astype(float)
         goals = graph.where(due, position + change, given.memory[..., :-1])
         inputs = graph.concatenate([self._seen(upper, given), remaining(goals, position)], 2)
-        drive = graph.dense(
+        outputs = graph.dense(
             policy.lower, given.parameters["lower"][0, upper.groups.of_agent], inputs
         )
-        return graph.tanh(drive), graph.concatenate([goals, graph.maximum(has_goal, 1)], 2)
+        return graph.tanh(outputs), graph.concatenate([goals, graph.maximum(has_goal, 1)], 2)
 
     def _subteams(self, policy: SubteamsPolicy, given: _Given) -> tuple[Value, Value]:
         graph, spec, actions, memories = self.graph, policy.spec, [], []

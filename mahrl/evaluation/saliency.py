@@ -61,11 +61,11 @@ def grad_cam(team: Team, steps: Table) -> Floats:
         chosen[:, : spec.continuous] = actions[:, : spec.continuous]
         places = actions[:, spec.continuous :].astype(int) + [each.start for each in spec.choices]
         np.put_along_axis(chosen, places.astype(int) + spec.continuous, 1, axis=1)
-        (slopes,) = gradients(outputs, torch.from_numpy(chosen)[:, None], maps)
-        planes, slopes = (
-            network.convolutions[-1].maps.planes(each[:, 0]) for each in (maps[0].detach(), slopes)
+        (on_maps,) = gradients(outputs, torch.from_numpy(chosen)[:, None], maps)
+        planes, on_maps = (
+            network.convolutions[-1].maps.planes(each[:, 0]) for each in (maps[0].detach(), on_maps)
         )
-        heats.append((slopes.mean(dim=(2, 3), keepdim=True) * planes).sum(dim=1).relu().numpy())
+        heats.append((on_maps.mean(dim=(2, 3), keepdim=True) * planes).sum(dim=1).relu().numpy())
     return np.stack(heats)
 
 

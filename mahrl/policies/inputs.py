@@ -64,7 +64,7 @@ class Inputs:
 
     def __call__(self, observations: Array, times: Array, scaler: Floats | None) -> Floats:
         """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *]."""
-        observations = self.scaled(observations, scaler)
+        observations = cast(Floats, self.scaled(observations, scaler))
         if self.horizon is None:
             return observations
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)

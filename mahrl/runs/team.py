@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from mahrl import registry
-from mahrl.config.problems import first_problem
 from mahrl.core.arrays import Parameters, State
 from mahrl.core.observations import ObservationBatch
+from mahrl.core.problems import first_problem
 from mahrl.core.spec import Spec
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.jobs import Job

@@ -14,10 +14,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from mahrl.config import yaml_text
-from mahrl.config.problems import first_problem
 from mahrl.config.resolve import for_eval, resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, locate, override_layer, read_layers, shipped
+from mahrl.core.problems import first_problem
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.runs import format_1
 from mahrl.schema import Count, Settings, Whole, expecting, key, plain

@@ -200,9 +200,9 @@ class Validation:
             new: self._played[old] for new, old in renamed.items() if old in self._played
         }
 
-    def _names(self, figure: str) -> list[str]:
+    def _names(self, metric: str) -> list[str]:
         sides = self._sides.names
-        return [f"{figure}/{side}" for side in sides] if len(sides) > 1 else [figure]
+        return [f"{metric}/{side}" for side in sides] if len(sides) > 1 else [metric]
 
     def _metrics(self, results: dict[Match, list[Result]], means: Doubles) -> Metrics:
         """Of the usual episodes alone, so that they can stand on one curve."""
@@ -212,11 +212,11 @@ class Validation:
         if not own or sum(len(each.lengths) for each in own) < episodes:
             return {}
         metrics = scores.means(Result.join(own).first(episodes))
-        figures = {"kept_return": means.max(axis=1)}
+        values = {"kept_return": means.max(axis=1)}
         if len(self._ways) > 1:
-            figures |= {"greedy_return": means[:, 1], "sampled_return": means[:, 2]}
-        for figure, values in figures.items():
-            metrics |= zip(self._names(figure), values.tolist(), strict=True)
+            values |= {"greedy_return": means[:, 1], "sampled_return": means[:, 2]}
+        for metric, each in values.items():
+            metrics |= zip(self._names(metric), each.tolist(), strict=True)
         return scores.tagged("validation", metrics)
 
     def state(self) -> State:

@@ -86,8 +86,8 @@ def _adam_step(
     """The same step in one pass."""
     mean_pace, square_pace, epsilon, rate = np.array(constants, np.float32)
     for i in range(len(weights)):
-        slope = gradient[i]
-        mean[i] += mean_pace * (slope - mean[i])
+        part = gradient[i]
+        mean[i] += mean_pace * (part - mean[i])
         # The floor keeps a dead unit's square from sinking to values that are slow to compute with.
-        square[i] = max(square[i] + square_pace * (slope * slope - square[i]), np.float32(1e-30))
+        square[i] = max(square[i] + square_pace * (part * part - square[i]), np.float32(1e-30))
         weights[i] -= rate * mean[i] / (np.sqrt(square[i]) + epsilon)

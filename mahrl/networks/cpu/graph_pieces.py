@@ -24,10 +24,10 @@ def in_pieces(function: Function, weights: Tensor, inputs: Tensor) -> Tensor:
     return outputs
 
 
-def gradients(outputs: Tensor, slope: Tensor, leaves: Sequence[Tensor]) -> Sequence[Tensor]:
-    # Handing the slope to autograd would make it import sympy, which takes most of a second.
+def gradients(outputs: Tensor, on_output: Tensor, leaves: Sequence[Tensor]) -> Sequence[Tensor]:
+    # Handing that gradient to autograd would make it import sympy, which takes most of a second.
     with torch.enable_grad():
-        return torch.autograd.grad((outputs * slope).sum(), leaves, materialize_grads=True)
+        return torch.autograd.grad((outputs * on_output).sum(), leaves, materialize_grads=True)
 
 
 class _Pieces(torch.autograd.Function):
@@ -55,9 +55,9 @@ class _Pieces(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *above: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
         (networks, rows, _), cuts = above[0].shape, ctx.cuts
-        slopes = [some for each in above[0] for some in each[None].tensor_split(cuts, dim=1)]
+        on_outputs = [some for each in above[0] for some in each[None].tensor_split(cuts, dim=1)]
         done = _each(
-            lambda i: gradients(ctx.graphs[i][0], slopes[i], ctx.graphs[i][1]), len(slopes)
+            lambda i: gradients(ctx.graphs[i][0], on_outputs[i], ctx.graphs[i][1]), len(on_outputs)
         )
         on_weights = on_inputs = None
         if ctx.needs_input_grad[1]:

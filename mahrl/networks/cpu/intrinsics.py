@@ -210,28 +210,3 @@ def _type_flip(
 
 # (target, its offset, its step, source, its offset, its step): transposes LANES x LANES values.
 flip: Any = intrinsic(_type_flip)
-
-
-def _type_atomic(_: Any, operation: Any, array: Any, at: Any, value: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, *arguments[1:3])
-        if operation.literal_value == "load":
-            return builder.load_atomic(address, "seq_cst", 8)
-        return builder.atomic_rmw(operation.literal_value, address, arguments[3], "seq_cst")
-
-    return types.int64(operation, array, types.int64, types.int64), write
-
-
-# ("load", "add" or "xchg", int64 array, place, value): gives what was there before.
-atomic: Any = intrinsic(prefer_literal=True)(_type_atomic)
-
-
-def _type_pointer(_: Any, address: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
-
-    return types.voidptr(types.int64), write
-
-
-pointer: Any = intrinsic(_type_pointer)
-give_way: Any = types.ExternalFunction("sched_yield", types.int32())

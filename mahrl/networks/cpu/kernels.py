@@ -8,32 +8,18 @@ A matrix is passed as (flat array, offset of its first value, step between its r
 """
 
 import numpy as np
-from numba.np.numpy_support import carray
 
 from mahrl.core.arrays import Array, Floats, Ints
-from mahrl.networks.cpu.intrinsics import (
-    LANES,
-    NARROW_TILE_ROWS,
-    TILE_ROWS,
-    atomic,
-    copy,
-    flip,
-    give_way,
-    pointer,
-    tile,
-)
+from mahrl.networks.cpu.intrinsics import LANES, NARROW_TILE_ROWS, TILE_ROWS, copy, flip, tile
 from mahrl.system.compiled import kernel, routine, subkernel
 
 # The checksum of intrinsics.py. A test keeps it true, so that an edit there renews numba's cache.
-INTRINSICS = "bfaf6765"
+INTRINSICS = "de8a1b54"
 
 Matrix = tuple[Array, int, int]
 
 CHUNK_ROWS = 60  # rows taken through all layers at once, to stay in cache
 LEAST_HALVED = 32  # a narrower layer gains less from bfloat16 than packing it costs
-IDLE_TURNS = 1500  # about half a millisecond, after which a helper goes back to sleep
-# The places on a board: three counters and a flag, then the task.
-UNCLAIMED, LAST, DONE, FAILED, TASK, BOARD_SIZE = 0, 1, 8, 9, 16, 32
 FORWARD, FOR_WEIGHTS, FOR_INPUTS = 0, 1, 2
 
 
@@ -269,7 +255,7 @@ def convolve_routed(
 
 
 @subkernel
-def _pull(
+def _backward(
     weights: Floats,
     widths: Ints,
     trace: Floats,
@@ -279,9 +265,9 @@ def _pull(
     halved: bool | None,
     gradient: Floats,
 ) -> int:
-    """Go back through one network, from slopes at the start of `room`, and fill `gradient`.
+    """Go back through one network, from gradients at the start of `room`, and fill `gradient`.
 
-    Returns where in `room` the slopes on its inputs start.
+    Returns where in `room` the gradients on its inputs start.
     """
     zero, unit, none = int(np.int64(0)), int(np.int64(1)), -np.inf
     widest = widths.max()
@@ -296,14 +282,14 @@ def _pull(
         inputs, outputs = widths[layer], widths[layer + 1]
         size, errors = inputs * outputs, (room, above, outputs)
         read, at = read - rows * inputs, at - size - outputs
-        activations, slopes = (
+        activations, on_outputs = (
             trace[read : read + rows * inputs],
             room[above : above + rows * outputs],
         )
         if wanted & FOR_WEIGHTS:
             out, pairs = (room, spare, outputs), (rows + 1) // 2
             if halved is not None and _halves(inputs, outputs):
-                _pack_down(words, 0, slopes, outputs)
+                _pack_down(words, 0, on_outputs, outputs)
                 _pack_down(words, pairs * outputs, activations, inputs)
                 packed = (words, pairs * outputs, unit), (words, zero, outputs)
                 _product(out, packed[0], inputs, packed[1], zeros, (inputs, pairs, outputs), none)
@@ -333,7 +319,7 @@ def _pull(
         if halved is not None and _halves(inputs, outputs):
             _pack_along(words, size // 2, weights[at : at + size])
             _transpose(words, 0, words, size // 2, inputs, outputs // 2)
-            _pack_along(words, size // 2, slopes)
+            _pack_along(words, size // 2, on_outputs)
             packed = (words, size // 2, outputs // 2), (words, zero, inputs)
             _product(out, packed[0], unit, packed[1], zeros, (rows, outputs // 2, inputs), none)
         else:
@@ -358,42 +344,9 @@ def _from_a_line(values: Array) -> Array:
 
 
 @kernel
-def _do(task: Ints, unit: int, halved: bool | None) -> None:
-    """One network's pass over one piece of the rows. `stacked` says what the task holds."""
-    wanted, networks, stacks, all_rows, pieces, size, traced, layers = task[:8]
-    network, piece, whole = unit // pieces, unit % pieces, 2**40
-    first = all_rows * piece // pieces
-    rows, widths = (
-        all_rows * (piece + 1) // pieces - first,
-        carray(pointer(task[8]), layers, np.int64),
-    )
-    weights = carray(pointer(task[9]), whole, np.float32)[network * size : (network + 1) * size]
-    given, results = (
-        carray(pointer(task[10]), whole, np.float32),
-        carray(pointer(task[11]), whole, np.float32),
-    )
-    trace = _from_a_line(carray(pointer(task[12]), whole, np.float32)[unit * traced :])
-    source, target, widest = (
-        network % stacks * all_rows + first,
-        network * all_rows + first,
-        widths.max(),
-    )
-    room = _from_a_line(np.empty((3 * rows + 2) * widest + 2 * size + 9 * LANES, np.float32))
-    if wanted == FORWARD:
-        copy(trace, 0, given, source * widths[0], rows * widths[0])
-        end = _layers(weights, widths, False, rows, trace, halved, room)
-        copy(results, target * widths[-1], trace, end, rows * widths[-1])
-        return
-    gradient = carray(pointer(task[13]), whole, np.float32)[(piece * networks + network) * size :]
-    copy(room, 0, given, source * widths[-1], rows * widths[-1])
-    end = _pull(weights, widths, trace, rows, wanted, room, halved, gradient)
-    if wanted & FOR_INPUTS:
-        copy(results, target * widths[0], room, end, rows * widths[0])
-
-
-@kernel
 def stacked(
-    board: Ints,
+    first_unit: int,
+    last_unit: int,
     wanted: int,
     widths: Ints,
     weights: Floats,
@@ -405,49 +358,25 @@ def stacked(
 ) -> None:
     """Pass `given` [stacks, rows, *] through weights [networks, size], into `results`.
 
-    Network n reads stack n % stacks. A `FORWARD` pass leaves `traces` [networks, pieces, *]; a
-    backward one may also fill the first of `gradients` [pieces, networks, size]. Other threads
-    that call this with no networks help with whatever is posted on the `board`.
+    A unit is one network's pass over one piece of the rows, and network n reads stack n % stacks.
+    A `FORWARD` pass leaves `traces` [networks, pieces, *]. A backward one may also fill
+    `gradients` [pieces, networks, size].
     """
-    (networks, pieces, traced), task, helps = traces.shape, board[TASK:], not len(traces)
-    units, own, idle = networks * pieces, 0, 0
-    if not helps:
-        sizes = (
-            wanted,
-            networks,
-            len(given),
-            given.shape[1],
-            pieces,
-            weights.shape[1],
-            traced,
-            len(widths),
-        )
-        for i, each in enumerate(sizes):
-            task[i] = each
-        task[8], task[9], task[10] = widths.ctypes.data, weights.ctypes.data, given.ctypes.data
-        task[11], task[12], task[13] = (
-            results.ctypes.data,
-            traces.ctypes.data,
-            gradients.ctypes.data,
-        )
-        board[LAST], board[DONE], board[FAILED] = units, 0, 0
-        atomic("xchg", board, UNCLAIMED, units)
-    while idle < IDLE_TURNS if helps else atomic("load", board, DONE, 0) < units:
-        if atomic("load", board, UNCLAIMED, 0) > 0 and atomic("add", board, UNCLAIMED, -1) > 0:
-            # From opposite ends, so that a unit tends to stay in one core's cache.
-            try:
-                _do(task, atomic("add", board, LAST, -1) - 1 if helps else own, halved)
-            except Exception:  # only an allocation can fail, and the caller must not wait for ever
-                board[FAILED] = 1
-            atomic("add", board, DONE, 1)
-            own, idle = own + 1, 0
-        else:
-            idle += 1
-            give_way()
-    if board[FAILED] and not helps:
-        raise MemoryError
-    total = gradients[0].reshape(-1)
-    for piece in range(1, pieces if wanted & FOR_WEIGHTS else 0):
-        more = gradients[piece].reshape(-1)
-        for i in range(len(total)):
-            total[i] += more[i]
+    pieces, all_rows, inputs, outputs = traces.shape[1], given.shape[1], widths[0], widths[-1]
+    size = (3 * (all_rows // pieces + 1) + 2) * widths.max() + 2 * weights.shape[1] + 9 * LANES
+    room = _from_a_line(np.empty(size, np.float32))
+    for unit in range(first_unit, last_unit):
+        network, piece = unit // pieces, unit % pieces
+        first = all_rows * piece // pieces
+        rows, own = all_rows * (piece + 1) // pieces - first, weights[network]
+        source, target = given[network % len(given)].reshape(-1), results[network].reshape(-1)
+        trace = _from_a_line(traces[network, piece])
+        if wanted == FORWARD:
+            copy(trace, 0, source, first * inputs, rows * inputs)
+            end = _layers(own, widths, False, rows, trace, halved, room)
+            copy(target, first * outputs, trace, end, rows * outputs)
+            continue
+        copy(room, 0, source, first * outputs, rows * outputs)
+        end = _backward(own, widths, trace, rows, wanted, room, halved, gradients[piece, network])
+        if wanted & FOR_INPUTS:
+            copy(target, first * inputs, room, end, rows * inputs)

@@ -3,24 +3,19 @@
 The cut depends on the batch alone, and pieces are joined in order, so threads change no result.
 """
 
-import functools
-import os
-import threading
-from concurrent.futures import Future
-
 import numpy as np
 
-from mahrl.core.arrays import Floats, Ints
+from mahrl.core.arrays import Floats
 from mahrl.networks.cpu.intrinsics import LANES
-from mahrl.networks.cpu.kernels import BOARD_SIZE, FOR_INPUTS, FOR_WEIGHTS, FORWARD, stacked
+from mahrl.networks.cpu.kernels import FOR_INPUTS, FOR_WEIGHTS, FORWARD, stacked
 from mahrl.networks.dense import Dense
 from mahrl.system.machine import cores
-from mahrl.system.threads import pool
+from mahrl.system.threads import in_threads
 
 PIECE_ROWS = 256
-WORK_FOR_A_THREAD = 10**6  # multiply-adds
+WORK_FOR_A_THREAD = 8 * 10**6  # multiply-adds, which take several times as long as waking it
 
-_NOTHING = np.zeros((1, 0, 0), np.float32)
+_NOTHING = np.zeros((1, 1, 0), np.float32)
 
 
 def forward(network: Dense, weights: Floats, inputs: Floats) -> tuple[Floats, Floats]:
@@ -38,13 +33,15 @@ def forward(network: Dense, weights: Floats, inputs: Floats) -> tuple[Floats, Fl
 
 
 def backward(
-    network: Dense, weights: Floats, traces: Floats, slopes: Floats, wanted: tuple[bool, bool]
+    network: Dense, weights: Floats, traces: Floats, on_outputs: Floats, wanted: tuple[bool, bool]
 ) -> tuple[Floats, Floats]:
     """The gradients for the weights and for inputs [networks, rows, *]: if `wanted`, else empty."""
     on_weights = np.empty((traces.shape[1], len(weights), network.size * wanted[0]), np.float32)
-    on_inputs = np.empty((*slopes.shape[:2], network.inputs * wanted[1]), np.float32)
+    on_inputs = np.empty((*on_outputs.shape[:2], network.inputs * wanted[1]), np.float32)
     asked = FOR_WEIGHTS * wanted[0] + FOR_INPUTS * wanted[1]
-    _run(asked, network, weights, slopes, (on_inputs, traces, on_weights))
+    _run(asked, network, weights, on_outputs, (on_inputs, traces, on_weights))
+    for piece in on_weights[1:]:
+        on_weights[0] += piece
     return on_weights[0], on_inputs
 
 
@@ -55,38 +52,11 @@ def _run(
     given: Floats,
     outputs: tuple[Floats, Floats, Floats],
 ) -> None:
-    halved, traces = network.halved or None, outputs[1]  # None leaves bfloat16 uncompiled
+    halved = network.halved or None  # None leaves bfloat16 uncompiled
     arrays = network.width_array, np.ascontiguousarray(weights), np.ascontiguousarray(given)
-    useful = min(weights.size * given.shape[1] // WORK_FOR_A_THREAD, len(traces) * traces.shape[1])
-    crew = _crew(halved, threading.get_ident())
-    stacked(
-        crew.woken(useful - 1) if useful > 1 else crew.private, wanted, *arrays, *outputs, halved
-    )
-
-
-class _Crew:
-    """Helpers watch the board from compiled code, since waking a thread takes longer than a task.
-
-    The caller never waits for one that has not begun, so busy cores cost nothing.
-    """
-
-    def __init__(self, halved: bool | None) -> None:
-        self.board: Ints = np.zeros(BOARD_SIZE, np.int64)
-        self.private = self.board.copy()
-        none, widths = _NOTHING[:0], np.zeros(0, np.int64)
-        self._nothing = widths, _NOTHING[0], none, none, none, _NOTHING, halved
-        self._helpers: list[Future[None] | None] = [None] * (cores() - 1)
-
-    def woken(self, count: int) -> Ints:
-        for i, helper in enumerate(self._helpers[:count]):
-            if helper is None or helper.done():
-                self._helpers[i] = pool().submit(stacked, self.board, FORWARD, *self._nothing)
-        return self.board
-
-
-@functools.lru_cache(16)
-def _crew(halved: bool | None, thread: int) -> _Crew:
-    return _Crew(halved)
-
-
-os.register_at_fork(after_in_child=_crew.cache_clear)
+    task, units = (wanted, *arrays, *outputs, halved), len(weights) * outputs[1].shape[1]
+    if (threads := min(weights.size * given.shape[1] // WORK_FOR_A_THREAD, units)) < 2:
+        stacked(0, units, *task)
+        return
+    threads = min(threads, cores())
+    in_threads(lambda i: stacked(units * i // threads, units * (i + 1) // threads, *task), threads)
