@@ -6,7 +6,7 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -59,6 +59,10 @@ def _exit_status() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
+def _command(group: typer.Typer, name: str | None = None) -> Callable[[Any], Any]:
+    return lambda function: group.command(name)(_exit_status()(function))
+
+
 @contextmanager
 def _only_json(as_json: bool) -> Iterator[None]:
     """What a plugin prints, from Python or from C, must not spoil the JSON."""
@@ -87,8 +91,7 @@ def _print_summary(finished: "mahrl.Run") -> None:
     print(json.dumps(finished.summary | {"folder": str(finished.path)}))
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def run(
     config: Annotated[str, typer.Argument(help="A YAML file, or a shipped config's name.")],
     overrides: Overrides = None,
@@ -105,8 +108,7 @@ def run(
         _print_summary(finished)
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def resume(
     folder: Folder,
     overrides: Overrides = None,
@@ -123,8 +125,7 @@ def resume(
         _print_summary(finished)
 
 
-@app.command("eval")
-@_exit_status()
+@_command(app, "eval")
 def evaluate(
     folder: Folder,
     overrides: Overrides = None,
@@ -162,8 +163,7 @@ def evaluate(
     print(json.dumps(scores) if as_json else describe(scores, sides))
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def render(
     folder: Folder,
     overrides: Overrides = None,
@@ -204,8 +204,7 @@ def render(
     )
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def export(
     folder: Folder,
     out: Annotated[str, typer.Option("-o", "--out", metavar="FILE.onnx", help="The model.")],
@@ -216,8 +215,7 @@ def export(
     mahrl.export(folder, out, at=at, trust=trust)
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def ablate(
     study: Annotated[str, typer.Argument(help="A YAML file, or a shipped study's name.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The study's folder.")],
@@ -245,8 +243,7 @@ def ablate(
         raise mahrl.RunError(f"{failed} of the cells failed; each one's failure.txt says why")
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def report(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A study's folder, or a run's.")],
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Another place to write.")] = None,
@@ -258,8 +255,7 @@ def report(
     print(mahrl.report(folder, out, solved=solved))
 
 
-@app.command()
-@_exit_status()
+@_command(app)
 def check(
     domain: Annotated[str, typer.Argument(help="A domain's id, such as my_file.py:factory.")],
     overrides: Overrides = None,
@@ -270,8 +266,7 @@ def check(
         print(line, flush=True)
 
 
-@demos.command()
-@_exit_status()
+@_command(demos)
 def record(
     world: Annotated[str, typer.Argument(help="A domain's id, a config, or a run's folder.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder that episodes are added to.")],
@@ -303,8 +298,7 @@ def record(
     mahrl.record(world, out, overrides or (), trust=trust, **options)
 
 
-@demos.command("list")
-@_exit_status()
+@_command(demos, "list")
 def list_demos(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A folder of demonstrations.")],
     as_json: AsJson = False,

@@ -1,15 +1,17 @@
 """What is asked of a rollout, and what comes back."""
 
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from mahrl.core.arrays import Array, Doubles, Flags, Ints, Parameters, Seeds
 from mahrl.core.findings import Findings
+
+if TYPE_CHECKING:
+    from mahrl.rollout.start_states import StartStates
 
 CACHED_BYTES = 288 * 1024  # the most weights in a job that stay in a core's cache
 STREAMED_BYTES = 6 * 2**20  # or in the shared cache, if that is too few teams to pay for Python
@@ -34,22 +36,6 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Start(ABC):
-    """Begins a job's episodes in some other way than by a reset, and may end them sooner."""
-
-    steps: int | None = None  # the most that they go on for
-
-    @abstractmethod
-    def part(self, episodes: slice) -> "Start": ...
-
-    @abstractmethod
-    def begin(self, domain: Any, policy: Any) -> None: ...
-
-    @abstractmethod
-    def after_step(self, domain: Any) -> None: ...
-
-
-@dataclass(frozen=True)
 class Job:
     """Episodes for some teams. The four arrays are [teams, episodes]."""
 
@@ -62,7 +48,7 @@ class Job:
     world: World = "train"
     most_steps: int | None = None  # the budget's own limit on an episode
     segment: Segment | None = None
-    start: Start | None = None
+    start: "StartStates | None" = None
     with_states: bool = False  # record the domain's `state` too
     with_snapshots: bool = False  # and its `snapshots`; every episode must then be recorded
     copies: int | None = None  # ask for the domain's `counterfactuals`, with so many copies

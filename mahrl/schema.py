@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeGuard, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, TypeGuard, get_args, get_origin
 
 import numpy as np
 from pydantic import (
@@ -18,10 +18,8 @@ from pydantic import (
 )
 
 from mahrl import registry
+from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
-
-if TYPE_CHECKING:
-    from mahrl.core.spec import Spec
 
 # Marks a mapping of user-named entries that a later layer replaces instead of merging into.
 REPLACED = "replaced"
@@ -60,7 +58,7 @@ class Settings(BaseModel):
         tree: dict[str, Any] = plain(self.model_dump())
         return tree
 
-    def check_fit(self, spec: "Spec") -> None:
+    def check_fit(self, spec: Spec) -> None:
         """Raise SettingError for a key of this section that does not suit the domain."""
 
     @classmethod

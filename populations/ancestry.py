@@ -50,8 +50,7 @@ class Ancestry:
 
     def of_living(self, column: str) -> Array:
         """[populations, members]"""
-        values: Array = self._table[column][self.living]
-        return values
+        return self._table[column][self.living]
 
     def _make_room(self, count: int) -> None:
         needed = self._ancestors()

@@ -156,8 +156,7 @@ class Coevolution(Optimizer):
         by_agent = np.broadcast_to(credit, shape).reshape(len(self.teams), -1, agents).mean(axis=1)
         self._mean_credit = by_agent.mean(axis=0).tolist()
         plays = self._groups.of_agent[:, None] % len(self.names) == np.arange(len(self.names))
-        means: Doubles = np.stack([by_agent[:, own].mean(axis=1) for own in plays.T], axis=1)
-        return means
+        return np.stack([by_agent[:, own].mean(axis=1) for own in plays.T], axis=1)
 
     def _fitness(self, earned: Doubles) -> Doubles:
         # Against opponents, a member's best result tells only how weak they were.

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mahrl.networks.dense import Dense
 
 Values = TypeVar("Values", bound=Any)  # a numpy array or a torch tensor
+Parts = Sequence[Callable[[Values], Values]]
 T = TypeVar("T")
 
 RELU_GAIN = math.sqrt(6)  # turns the usual first weights into He's
@@ -32,21 +33,19 @@ class Network(ABC):
 
     @abstractmethod
     def __call__(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+        self, parts: Parts[Values], inputs: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
         """The outputs and the next memory. `xp` is numpy in rollouts and torch in learners.
 
         Arrays are [*, *, width]. Each of `parts` applies one dense part, with its own weights.
         """
 
-    def encode(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
-    ) -> Values:
+    def encode(self, parts: Parts[Values], inputs: Values, xp: Any) -> Values:
         """The work that needs no memory. A learner does it for all steps at once."""
         return inputs
 
     def recur(
-        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+        self, parts: Parts[Values], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
         """The rest of `__call__`."""
         return self(parts, encoded, memory, xp)
@@ -147,17 +146,15 @@ class Network(ABC):
 class Staged(Network):
     """One that works in two stages. By default its first part is all of the first."""
 
-    def encode(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
-    ) -> Values:
+    def encode(self, parts: Parts[Values], inputs: Values, xp: Any) -> Values:
         return parts[0](inputs)
 
     def recur(
-        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+        self, parts: Parts[Values], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
         return encoded, memory
 
     def __call__(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, memory: Values, xp: Any
+        self, parts: Parts[Values], inputs: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
         return self.recur(parts, self.encode(parts, inputs, xp), memory, xp)

@@ -1,6 +1,5 @@
 """Convolutions, and the network that puts them before any other."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from mahrl.core.arrays import Ints
 from mahrl.core.spaces import Picture
-from mahrl.networks.base import Network, Staged, Values
+from mahrl.networks.base import Network, Parts, Staged, Values
 from mahrl.networks.dense import Dense
 
 
@@ -103,9 +102,7 @@ class Convolutional(Staged):
     def layer_names(self) -> list[str]:
         return [f"conv{i + 1}" for i in range(len(self.convolutions))] + self.head.layer_names
 
-    def encode(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
-    ) -> Values:
+    def encode(self, parts: Parts[Values], inputs: Values, xp: Any) -> Values:
         size, count = self.convolutions[0].inputs, len(self.convolutions)
         maps = inputs[..., :size]
         for convolve in parts[:count]:
@@ -116,6 +113,6 @@ class Convolutional(Staged):
         return encoded
 
     def recur(
-        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+        self, parts: Parts[Values], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
         return self.head.recur(parts[len(self.convolutions) :], encoded, memory, xp)

@@ -1,6 +1,5 @@
 """Networks that read a map and score each of its cells. Their weights fit a map of any size."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
@@ -10,7 +9,7 @@ import numpy as np
 
 from mahrl.core.arrays import Floats, Parameters
 from mahrl.core.spaces import Picture
-from mahrl.networks.base import OUTPUT_GAIN, Network, Staged, Values
+from mahrl.networks.base import OUTPUT_GAIN, Network, Parts, Staged, Values
 from mahrl.networks.convolution import Convolution
 from mahrl.networks.dense import Dense
 
@@ -62,9 +61,7 @@ class FullyConvolutional(Staged):
         names = ["embedding", *(f"conv{i + 1}" for i in range(self.convolutions))]
         return names + ["output"] * (len(self.parts) - len(names))
 
-    def encode(
-        self, parts: Sequence[Callable[[Values], Values]], inputs: Values, xp: Any
-    ) -> Values:
+    def encode(self, parts: Parts[Values], inputs: Values, xp: Any) -> Values:
         first_head, count = 1 + self.convolutions, len(self.parts)
         maps = self._trunk(parts[1:first_head], parts[0](inputs))
         outputs = [head(maps) for head in parts[first_head : first_head + self.tools]]
@@ -75,7 +72,7 @@ class FullyConvolutional(Staged):
         joined: Values = xp.concatenate(outputs, axis=-1)
         return joined
 
-    def _trunk(self, convolutions: Sequence[Callable[[Values], Values]], maps: Values) -> Values:
+    def _trunk(self, convolutions: Parts[Values], maps: Values) -> Values:
         for convolve in convolutions:
             maps = convolve(maps)
         return maps
@@ -129,7 +126,7 @@ class Fractal(FullyConvolutional):
         column, depth = _place_of(site)
         return {"none": site, "within": column, "between": depth, "both": 0}[self.sharing]
 
-    def _trunk(self, convolutions: Sequence[Callable[[Values], Values]], maps: Values) -> Values:
+    def _trunk(self, convolutions: Parts[Values], maps: Values) -> Values:
         def ends(site: int, inputs: Values) -> list[Values]:
             """The outputs of the site, and of the deeper columns that end beside it."""
             if site >= self.sites:

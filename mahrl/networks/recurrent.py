@@ -1,11 +1,10 @@
 """A dense encoder, a GRU or LSTM cell, and a linear head, in one flat parameter vector."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from mahrl.networks.base import Staged, Values
+from mahrl.networks.base import Parts, Staged, Values
 from mahrl.networks.dense import Dense
 
 
@@ -37,7 +36,7 @@ class Recurrent(Staged):
         return [*(f"dense{i}" for i in range(1, len(self.widths))), self.cell, self.cell, "output"]
 
     def recur(
-        self, parts: Sequence[Callable[[Values], Values]], encoded: Values, memory: Values, xp: Any
+        self, parts: Parts[Values], encoded: Values, memory: Values, xp: Any
     ) -> tuple[Values, Values]:
         _, feedback, head = parts
         memory = self.advance(encoded, feedback(memory[..., : self.units]), memory, xp)

@@ -34,8 +34,7 @@ class Connected(Settings):
 
     def own_goals(self, spec: Spec) -> Flags:
         """[agents, goals] Those that are about an agent's own values, and not its padding."""
-        own: Flags = self.places(spec) < spec.observation_size - spec.padded_inputs[:, None]
-        return own
+        return self.places(spec) < spec.observation_size - spec.padded_inputs[:, None]
 
     def frame(self, scaler: Floats | None) -> tuple[Array, Array]:
         """The origin and the unit of positions, from the observations' scaler [2, ..., *]."""
@@ -49,8 +48,7 @@ class Connected(Settings):
         """[..., goals] The values that goals are about, in units of `reach`."""
         values = observations if self.goal is None else observations[..., self.goal]
         origin, unit = self.frame(scaler)
-        position: Floats = np.divide(values - origin, unit, dtype=np.float32)
-        return position
+        return np.divide(values - origin, unit, dtype=np.float32)
 
     def build(self, inputs: int, outputs: int) -> Dense:
         return Dense((inputs, *self.hidden, outputs))

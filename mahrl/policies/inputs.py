@@ -88,8 +88,7 @@ class Inputs:
         """[..., 1] from times [..., 1], or with no horizon, [..., 0]."""
         if self.horizon is None:
             return np.empty((*times.shape[:-1], 0), np.float32)
-        shares: Floats = np.maximum(1 - times / self.horizon, 0, dtype=np.float32)
-        return shares
+        return np.maximum(1 - times / self.horizon, 0, dtype=np.float32)
 
 
 class InputSettings(NetworkSettings):

@@ -54,8 +54,7 @@ class Moments:
 
 def reciprocal(values: Array) -> Array:
     """It is 0 for 0."""
-    inverted: Array = np.divide(1, values, out=np.zeros_like(values), where=values != 0)
-    return inverted
+    return np.divide(1, values, out=np.zeros_like(values), where=values != 0)
 
 
 class Extents(Moments):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mahrl.core.arrays import Doubles
-from mahrl.core.scores import figure
+from mahrl.core.scores import describe_play, figure
 from mahrl.reports import statistics
 from mahrl.reports.conditions import Condition, FinishedRun
 from mahrl.reports.markup import Table
@@ -66,8 +66,7 @@ def _frames(condition: Condition) -> str:
 
 
 def _play(condition: Condition) -> str:
-    plays = (run.summary.get("play", "greedy") for run in condition.runs)
-    ways = Counter(p if isinstance(p, str) else ", ".join(map(" ".join, p.items())) for p in plays)
+    ways = Counter(describe_play(run.summary.get("play", "greedy")) for run in condition.runs)
     counted = [way if len(ways) == 1 else f"{way} ({count})" for way, count in ways.most_common()]
     return "; ".join(counted) or ABSENT
 

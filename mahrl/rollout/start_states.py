@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mahrl.domains.base import Domain
-from mahrl.jobs import Start, Table, rows_of
+from mahrl.jobs import Table, rows_of
 from mahrl.policies.base import Policy
 
 
 @dataclass(frozen=True)
-class StartStates(Start):
+class StartStates:
+    """Begins a job's episodes in place of a reset, and may end them sooner."""
+
+    steps: int | None = None  # the most that they go on for
     frames: Table = field(default_factory=dict)  # [episodes, ...] recorded with snapshots
 
     def part(self, episodes: slice) -> "StartStates":

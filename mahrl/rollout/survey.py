@@ -163,17 +163,14 @@ def _with_sides(settings: DomainSettings, findings: Findings) -> Findings:
             if frames >= 4 * STEPS and evidence.is_enough():
                 break
     try:
-        sides = evidence.sides()
-    except SettingError as problem:
-        refusal = f"{problem.key}: {problem.reason}"
-    else:
-        if isinstance(settings, ExternalSettings) or not sides:
+        if not (sides := evidence.sides()) or isinstance(settings, ExternalSettings):
             cooperate = evidence.saw_differences and saw_ends
             return replace(findings, sides=sides or ("one" if cooperate else None))
-        refusal = ""
-    if not isinstance(settings, ExternalSettings):
-        refusal = (
-            f"domain.id: the agents of {settings.id} seem to have rewards that conflict; give its "
-            "Spec their `sides`, with one name for all if they cooperate"
-        )
+    except SettingError as problem:
+        if isinstance(settings, ExternalSettings):
+            return replace(findings, refusal=f"{problem.key}: {problem.reason}")
+    refusal = (
+        f"domain.id: the agents of {settings.id} seem to have rewards that conflict; give its "
+        "Spec their `sides`, with one name for all if they cooperate"
+    )
     return replace(findings, refusal=refusal)

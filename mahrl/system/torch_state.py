@@ -20,10 +20,8 @@ def default_torch_state() -> Iterator[None]:
             stack.enter_context(torch.device("cpu"))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
-        if torch.is_autocast_enabled("cpu"):
-            stack.enter_context(torch.autocast("cpu", enabled=False))
-        if torch.is_autocast_enabled("cuda"):
-            stack.enter_context(torch.autocast("cuda", enabled=False))
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(device, enabled=False))
         _set(stack, torch.backends.mkldnn, enabled=True)
         _set(stack, torch.backends.cudnn, enabled=True, benchmark=False, deterministic=True)
         _full_precision(stack, torch)
