@@ -12,6 +12,7 @@ from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
 from mahrl.core.findings import Findings
 from mahrl.core.observations import ObservationBatch
 from mahrl.core.sketch import Site, Sketch
+from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
 from mahrl.jobs import Job, Table
 from mahrl.schema import Part
@@ -183,3 +184,10 @@ class BuiltInSettings(DomainSettings):
     def build(self) -> Domain:
         world: Domain = pkgutil.resolve_name(self.WORLD)(self)
         return world
+
+
+def one_agent_spec(seen: Space, options: int, steps: int | None, has_script: bool = True) -> Spec:
+    """For a built-in world whose one agent picks among so many options."""
+    action = Space("Discrete", (), "int64", sizes=(options,), starts=(0,))
+    spec = Spec(("agent_0",), ("agent",), (seen,), (action,), steps)
+    return replace(spec, has_script=has_script, is_scaled=True)

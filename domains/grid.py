@@ -10,7 +10,7 @@ from pydantic import Field
 from mahrl.core.arrays import Array, Flags, Floats, Ints
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import BuiltInSettings, Domain
+from mahrl.domains.base import BuiltInSettings, Domain, one_agent_spec
 from mahrl.schema import Count, key
 
 CELL_PIXELS = 16
@@ -27,17 +27,8 @@ class GridSettings(BuiltInSettings):
     def planes(self) -> int: ...
 
     def spec(self) -> Spec:
-        return Spec(
-            agents=("agent_0",),
-            kinds=("agent",),
-            observation_spaces=(
-                Space("Box", (self.planes, self.size, self.size), low=(0,), high=(1,)),
-            ),
-            action_spaces=(Space("Discrete", (), "int64", sizes=(self.size**2,), starts=(0,)),),
-            steps=self.steps,
-            has_script=True,
-            is_scaled=True,
-        )
+        planes = Space("Box", (self.planes, self.size, self.size), low=(0,), high=(1,))
+        return one_agent_spec(planes, self.size**2, self.steps)
 
     def batch_episodes(self, spec: Spec) -> int:
         return 32
@@ -52,7 +43,7 @@ class Grid(Domain):
 
     def __init__(self, settings: GridSettings) -> None:
         super().__init__(settings.spec())
-        self._steps = settings.steps
+        self.settings = settings
 
     def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
         super().prepare(recorded)
@@ -66,7 +57,7 @@ class Grid(Domain):
         live, self.rewards[:] = self.live, 0
         self.act_on(actions[:, 0, 0].astype(np.int64).clip(0, self.spec.options - 1), live)
         self.times[live] += 1
-        self.truncated[live, 0] = (self.times[live] == self._steps) & ~self.terminated[live, 0]
+        self.truncated[live, 0] = (self.times[live] == self.spec.steps) & ~self.terminated[live, 0]
         self.live = live[~(self.terminated | self.truncated)[live, 0]]
 
     def snapshots(self, episodes: Ints) -> list[bytes]:

@@ -2,15 +2,15 @@
 
 import itertools
 from statistics import NormalDist
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from mahrl.core.arrays import Doubles, Flags, Ints, State
+from mahrl.core.arrays import Doubles, Flags, Ints
 from mahrl.core.findings import Findings
 from mahrl.core.spec import Spec
-from mahrl.errors import RunError, SettingError, suggest
+from mahrl.errors import RunError, SettingError, refuse_unknown
 from mahrl.jobs import Result
 from mahrl.optimizer import AuxiliaryLearner
 from mahrl.schema import REPLACED, expecting
@@ -61,9 +61,8 @@ def side_of_each(sides: Named | Literal["one"] | None, spec: Spec) -> tuple[str,
     known, side_of = dict.fromkeys([*spec.kinds, *spec.agents]), dict[str, str]()
     for side, names in sides.items():
         for name in names:
-            if name not in known:
-                reason = f"no agent or type is called {name!r}; {suggest(name, known)}"
-                raise SettingError(f"domain.sides.{side}", reason)
+            reason = f"no agent or type is called {name!r}"
+            refuse_unknown(name, known, f"domain.sides.{side}", reason)
             if side_of.setdefault(name, side) != side:
                 raise SettingError("domain.sides", f"{name} is on two sides")
     found = []
@@ -128,12 +127,10 @@ class Evidence:
     def _agreement(self) -> Doubles:
         """[3, agents, agents] About standard normal for rewards that are unrelated."""
         sums, squares = self._sums
-        scores: Doubles = sums / np.sqrt(np.where(squares, squares, 1))
-        return scores
+        return sums / np.sqrt(np.where(squares, squares, 1))
 
     def _below(self, chance: float) -> Flags:
-        found: Flags = self._agreement() < NormalDist().inv_cdf(chance / self._pairs)
-        return found
+        return self._agreement() < NormalDist().inv_cdf(chance / self._pairs)
 
     def _conflicts(self) -> Flags:
         is_mirrored = self._is_mirrored & (self._sums[1, 0] >= MIRRORED_WINDOWS)
@@ -178,6 +175,8 @@ class ConflictWatch(AuxiliaryLearner):
     It is for an env whose rewards random play could not reach.
     """
 
+    SAVED: ClassVar = {"conflicts": "_conflicts"}
+
     def __init__(self, spec: Spec, is_needed: bool) -> None:
         self._names = [f"return/{agent}" for agent in spec.agents]
         self._conflicts = 0 if is_needed else None  # None once agents are known to cooperate
@@ -204,9 +203,3 @@ class ConflictWatch(AuxiliaryLearner):
             )
         if not all(conflicts):
             self._conflicts = None
-
-    def state(self) -> State:
-        return {"conflicts": self._conflicts}
-
-    def load(self, state: State) -> None:
-        self._conflicts = state["conflicts"]

@@ -1,7 +1,6 @@
 """The Python interface. Heavy imports wait until the input has been checked."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -12,7 +11,7 @@ from mahrl.config.sources import Layer, Source, override_layer, read_layers
 from mahrl.core import scores
 from mahrl.demos.store import Demonstrations
 from mahrl.domains.external.settings import ExternalSettings
-from mahrl.errors import InputError, SettingError
+from mahrl.errors import InputError, as_input_error
 from mahrl.evaluation.trial import Trial
 from mahrl.runs import code, format_1
 from mahrl.runs.changes import (
@@ -180,7 +179,7 @@ def evaluate(
     trial = Trial.of(folder, overrides, episodes=episodes, **changes)
     config = trial.config
     if file:
-        with _as_input_error():
+        with as_input_error():
             limits.check_trace(config)
     result = trial.play(trial.job(0, config.test.episodes, record=bool(file)))
     if file:
@@ -263,7 +262,7 @@ def check(domain: str, overrides: Iterable[str] = (), *, timeout: float = 60) ->
     )
     from mahrl.evaluation.checkup import findings
 
-    with _as_input_error():
+    with as_input_error():
         yield from findings(settings, timeout)
 
 
@@ -286,17 +285,9 @@ def make(domain: str, /, **keys: Any) -> "ParallelEnv":
         from mahrl.domains.external.opening import StepLimit
         from mahrl.domains.external.probe import blaming
 
-        with _as_input_error(), blaming(settings):
+        with as_input_error(), blaming(settings):
             env, limit = settings.model_copy(update=drawing).open(), settings.max_episode_steps
         return StepLimit(env, limit) if limit else env
     from mahrl.domains.parallel_env import DomainEnv
 
     return DomainEnv(settings, drawing.get("render_mode"))
-
-
-@contextmanager
-def _as_input_error() -> Iterator[None]:
-    try:
-        yield
-    except SettingError as problem:
-        raise InputError(f"{problem.key}: {problem.reason}") from None

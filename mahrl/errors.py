@@ -2,7 +2,8 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -25,6 +26,14 @@ class SettingError(ValueError):
         self.key, self.reason = key, reason
 
 
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except SettingError as problem:
+        raise InputError(f"{problem.key}: {problem.reason}") from None
+
+
 def nearest(word: object, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
     by_lower_case = {choice.lower(): choice for choice in choices}
@@ -37,6 +46,11 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     choices = list(choices)
     match = nearest(word, choices)
     return f"did you mean {match!r}?" if match else f"choose from {', '.join(choices[:40])}"
+
+
+def refuse_unknown(name: str, known: Collection[str], key: str, reason: str) -> None:
+    if name not in known:
+        raise SettingError(key, f"{reason}; {suggest(name, known)}")
 
 
 def with_traceback(error: BaseException) -> str:

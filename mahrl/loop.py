@@ -44,10 +44,6 @@ class Loop:
     def kept(self) -> Parameters:
         return self.validation.kept
 
-    @kept.setter
-    def kept(self, champion: Parameters) -> None:
-        self.validation.keep_unseen(champion)
-
     def generation(self) -> Metrics:
         """One round. `update` overlaps the rollouts, and sees their data a round later."""
         counters, optimizers, validation = self.counters, self.optimizers.values(), self.validation

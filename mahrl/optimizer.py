@@ -1,10 +1,11 @@
 """The part that owns parameters and improves them, by evolution or by gradients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from mahrl.core.arrays import Array, Metrics, Parameters, State
+from mahrl.core.saved import Saved
 from mahrl.core.spec import Spec
 from mahrl.jobs import Job, Result, Table
 from mahrl.plans import ExtraTeam
@@ -31,14 +32,14 @@ class Archive(Protocol):
         """The transitions of whole episodes, end to end, with their pictures packed."""
 
 
-class Optimizer(ABC):
+class Optimizer(Saved, ABC):
     """Each generation calls `ask`, then `update` while the episodes play, then `tell`."""
 
     def ask(self) -> Parameters:
         """A copy of the parameters for this generation's teams, and of how they explore."""
         return self.champion()
 
-    def update(self) -> None:  # noqa: B027
+    def update(self) -> None:
         """Learn from earlier generations."""
 
     @abstractmethod
@@ -49,7 +50,7 @@ class Optimizer(ABC):
         """After `ask`: teams of its own that play in this generation, and are not scored."""
         return []
 
-    def roll_out(self, play: Callable[[Job], Result | None]) -> None:  # noqa: B027
+    def roll_out(self, play: Callable[[Job], Result | None]) -> None:
         """After `tell`: play further jobs. `play` gives None once the budget has no room."""
 
     @abstractmethod
@@ -78,25 +79,25 @@ class Optimizer(ABC):
     @abstractmethod
     def set_learned(self, learned: Parameters) -> None: ...
 
-    def load_sources(self, archive: Archive) -> None:  # noqa: B027
+    def load_sources(self, archive: Archive) -> None:
         """As a run begins, take what its keys ask for from outside it."""
 
-    def state(self) -> State:
-        """All that a resume needs besides `learned`."""
-        return {}
 
-    def load(self, state: State) -> None:  # noqa: B027
-        """Go on from `state`."""
+class CompositeOptimizer(Optimizer):
+    """One whose learned parameters are held by its parts."""
+
+    learning_parts: Sequence[Any] = ()  # each with `learned` and `set_learned`
+
+    def learned(self) -> Parameters:
+        return {k: v for part in self.learning_parts for k, v in part.learned().items()}
+
+    def set_learned(self, learned: Parameters) -> None:
+        for part in self.learning_parts:
+            part.set_learned(learned)
 
 
-class AuxiliaryLearner(Optimizer):
-    """One that helps another to learn, and has no parameters of its own."""
+class AuxiliaryLearner(CompositeOptimizer):
+    """One that helps another to learn, and is no part of the champion."""
 
     def champion(self) -> Parameters:
         return {}
-
-    def learned(self) -> Parameters:
-        return {}
-
-    def set_learned(self, learned: Parameters) -> None:
-        pass

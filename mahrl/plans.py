@@ -10,6 +10,7 @@ import numpy as np
 
 from mahrl.core.arrays import Array, Parameters, Seeds, State
 from mahrl.core.context import Clock
+from mahrl.core.saved import Saved
 from mahrl.core.seeds import episode_seeds
 from mahrl.jobs import Job, Result, Segment, Table
 
@@ -23,7 +24,7 @@ class ExtraTeam(NamedTuple):
     is_probe: bool = False
 
 
-class Plan(ABC):
+class Plan(Saved, ABC):
     KEYS: ClassVar[str]  # those that set its size
     teams: int
     episodes: int  # for each team, played side by side
@@ -50,18 +51,12 @@ class Plan(ABC):
         """The smallest that `shrink` can make a generation."""
         return 1
 
-    def shrink(self, share: float) -> None:  # noqa: B027
+    def shrink(self, share: float) -> None:
         """Make the next generation this share of its full size, since the budget is ending."""
 
     def advance(self, result: Result) -> Result:
         """Take note of where the generation ended; return what optimizers should hear of it."""
         return result
-
-    def state(self) -> State:
-        return {}
-
-    def load(self, state: State) -> None:  # noqa: B027
-        """Go on from `state`."""
 
 
 @dataclass
@@ -69,6 +64,7 @@ class Episodes(Plan):
     """All teams meet the same worlds, so that they compare fairly."""
 
     KEYS = "method.population, method.episodes, domain.steps"
+    SAVED: ClassVar = {"hard": "_hard"}
 
     teams: int
     episodes: int
@@ -131,12 +127,6 @@ class Episodes(Plan):
             worst = returns.argsort(kind="stable")[: (returns < np.median(returns)).sum()]
             self._hard = np.concatenate([self._probed[worst], self._hard])[: self.rematches]
         return result.first(scored) if self._extra else result
-
-    def state(self) -> State:
-        return {"hard": self._hard}
-
-    def load(self, state: State) -> None:
-        self._hard = state["hard"]
 
     def most_frames(self, episode_steps: int) -> int:
         return (self.teams + self._extra) * self.episodes * episode_steps

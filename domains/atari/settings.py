@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import BuiltInSettings, DomainSettings
+from mahrl.domains.base import BuiltInSettings, DomainSettings, one_agent_spec
 from mahrl.errors import SettingError, suggest
 from mahrl.schema import Count, Share, key
 
@@ -60,14 +60,8 @@ class AtariSettings(BuiltInSettings):
 
     def spec(self) -> Spec:
         count = len(actions_of(self.game, self.full_actions))
-        return Spec(
-            agents=("agent_0",),
-            kinds=("agent",),
-            observation_spaces=(Space("Box", (self.stack, SIDE, SIDE), "uint8"),),
-            action_spaces=(Space("Discrete", (), "int64", sizes=(count,), starts=(0,)),),
-            steps=self.max_episode_steps,
-            is_scaled=True,
-        )
+        planes = Space("Box", (self.stack, SIDE, SIDE), "uint8")
+        return one_agent_spec(planes, count, self.max_episode_steps, has_script=False)
 
     def episode_bytes(self) -> int:
         return super().episode_bytes() + CONSOLE_BYTES

@@ -98,8 +98,7 @@ class Atari(Domain):
             self._consoles[episode].restoreState(ALEState(zlib.decompress(snapshot[1:])))
 
     def picture(self, episode: int) -> Array:
-        screen: Array = self._consoles[episode].getScreenRGB()
-        return screen
+        return self._consoles[episode].getScreenRGB()
 
     def keys_to_actions(self) -> Mapping[frozenset[str], int]:
         return {

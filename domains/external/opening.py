@@ -18,7 +18,7 @@ from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.interface import from_reset, from_step, step_limit
 from mahrl.domains.external.switches import with_switches
 from mahrl.domains.parallel_env import DomainEnv
-from mahrl.errors import SettingError, suggest
+from mahrl.errors import SettingError, refuse_unknown, suggest
 from mahrl.system import plugins
 
 AGENT = "agent_0"
@@ -140,8 +140,7 @@ def _from_gymnasium(
         plugins.import_module(module)
     known = gymnasium.registry
     name = next((each for each in known if each.lower() == name.lower()), name)
-    if name not in known:
-        raise SettingError("id", f"Gymnasium has no {name!r}; {suggest(name, known)}")
+    refuse_unknown(name, known, "id", f"Gymnasium has no {name!r}")
     creator: Any = known[name].entry_point
     if isinstance(creator, str):
         creator = gymnasium.envs.registration.load_env_creator(creator)

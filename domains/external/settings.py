@@ -45,14 +45,10 @@ class ExternalSettings(DomainSettings):
     _skill_function: str | None = None
     _findings: Findings = Findings()
 
-    @property
-    def keys(self) -> dict[str, Any]:
-        return self.model_extra or {}
-
     def open(self) -> "ParallelEnv":
         from mahrl.domains.external.opening import open_env
 
-        return open_env(self.id, self.keys, self.kwargs, self.max_episode_steps)
+        return open_env(self.id, self.model_extra or {}, self.kwargs, self.max_episode_steps)
 
     def open_isolated(self) -> "ParallelEnv":
         """A copy that can be played beside others."""

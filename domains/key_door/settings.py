@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import BuiltInSettings
+from mahrl.domains.base import BuiltInSettings, one_agent_spec
 from mahrl.schema import Count, Share, key
 
 CELLS = "#.SKDTE"
@@ -53,12 +53,5 @@ class KeyDoorSettings(BuiltInSettings):
         return rows
 
     def spec(self) -> Spec:
-        return Spec(
-            agents=("agent_0",),
-            kinds=("agent",),
-            observation_spaces=(Space("Box", (len(self.maze) + len(self.maze[0]) + STAGES,)),),
-            action_spaces=(Space("Discrete", (), "int64", sizes=(4,), starts=(0,)),),
-            steps=self.steps,
-            has_script=True,
-            is_scaled=True,
-        )
+        marks = Space("Box", (len(self.maze) + len(self.maze[0]) + STAGES,))
+        return one_agent_spec(marks, options=4, steps=self.steps)

@@ -17,10 +17,7 @@ FULL_RETURN = 100  # of an episode in which every step earns the most
 
 class Life(Grid):
     COLOURS = ((0, 114, 178),)
-
-    def __init__(self, settings: LifeSettings) -> None:
-        super().__init__(settings)
-        self.settings = settings
+    settings: LifeSettings
 
     def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
         super().start(episodes, seeds)

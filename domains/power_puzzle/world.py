@@ -19,10 +19,7 @@ _SIDES = ((-1, 0), (0, -1), (0, 1), (1, 0))
 
 class PowerPuzzle(Grid):
     COLOURS = ((150, 150, 150), (0, 114, 178), (213, 94, 0))
-
-    def __init__(self, settings: PowerPuzzleSettings) -> None:
-        super().__init__(settings)
-        self.settings = settings
+    settings: PowerPuzzleSettings
 
     def start(self, episodes: Ints, seeds: Seeds, options: dict[str, Any] | None = None) -> None:
         super().start(episodes, seeds)

@@ -11,7 +11,7 @@ from mahrl.core.sketch import Site
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Skill, Spec
 from mahrl.domains.base import BuiltInSettings
-from mahrl.errors import SettingError, suggest
+from mahrl.errors import SettingError, refuse_unknown
 from mahrl.schema import (
     REPLACED,
     Amount,
@@ -222,15 +222,13 @@ class RoverSettings(BuiltInSettings):
         if name in self.agents:
             raise SettingError(f"pois.{name}", "an agent type has the same name; rename one")
         for earlier in poi.after:
-            if earlier not in self.pois:
-                reason = f"unknown POI type {earlier!r}; {suggest(earlier, self.pois)}"
-                raise SettingError(f"pois.{name}.after", reason)
+            reason = f"unknown POI type {earlier!r}"
+            refuse_unknown(earlier, self.pois, f"pois.{name}.after", reason)
         if not any(poi.coupling.values()):
             raise SettingError(f"pois.{name}.coupling", "must ask for at least one agent")
         for kind, needed in poi.coupling.items():
             where = f"pois.{name}.coupling.{kind}"
-            if kind not in self.agents:
-                raise SettingError(where, f"unknown agent type; {suggest(kind, self.agents)}")
+            refuse_unknown(kind, self.agents, where, "unknown agent type")
             if poi.count and needed > (count := self.agents[kind].count):
                 reason = f"needs {needed} agents of type {kind!r}, but the team has {count}"
                 raise SettingError(where, f"{reason}; lower it or raise agents.{kind}.count")
@@ -239,15 +237,11 @@ class RoverSettings(BuiltInSettings):
         agents, (width, height) = self.agent_kinds(), self.extent
         points: dict[str, tuple[tuple[float, float], ...]] = {}
         for name, point in layout.agents.items():
-            if name not in agents:
-                raise SettingError(
-                    f"layout.agents.{name}", f"unknown agent; {suggest(name, agents)}"
-                )
+            refuse_unknown(name, agents, f"layout.agents.{name}", "unknown agent")
             points[f"layout.agents.{name}"] = (point,)
         for name, places in layout.pois.items():
             where = f"layout.pois.{name}"
-            if name not in self.pois:
-                raise SettingError(where, f"unknown POI type; {suggest(name, self.pois)}")
+            refuse_unknown(name, self.pois, where, "unknown POI type")
             if len(places) != self.pois[name].count:
                 raise SettingError(
                     where, f"has {len(places)} points for {self.pois[name].count} POIs"

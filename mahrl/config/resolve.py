@@ -30,10 +30,8 @@ def resolve(layers: Sequence[Layer], *, training: bool = True, inherits: bool = 
         if config.test.domain:
             config._test_world = test_world(config)
         check(config, training)
-    except ValidationError as error:
+    except (ValidationError, SettingError) as error:
         raise merged.error(first_problem(error)) from None
-    except SettingError as problem:
-        raise merged.error(problem) from None
     return config
 
 

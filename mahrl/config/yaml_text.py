@@ -42,7 +42,7 @@ def parse(text: bytes | str, source: str) -> Any:
 
     yaml.constructor.construct_document = checked
     try:
-        document = yaml.load(text)
+        return yaml.load(text)
     except InputError:
         raise
     except MaxDepthExceededError:
@@ -52,7 +52,6 @@ def parse(text: bytes | str, source: str) -> Any:
     except (YAMLError, ValueError, TypeError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source}: is not YAML in UTF-8 or UTF-16: {reason}") from None
-    return document
 
 
 def _explain(error: MarkedYAMLError) -> str:

@@ -28,7 +28,9 @@ _PLAIN_WORDS = {
 }
 
 
-def first_problem(error: ValidationError) -> SettingError:
+def first_problem(error: ValidationError | SettingError) -> SettingError:
+    if isinstance(error, SettingError):
+        return error
     detail = error.errors(include_url=False)[0]
     path, kind, given = [str(part) for part in detail["loc"]], detail["type"], detail["input"]
     context = detail.get("ctx", {})

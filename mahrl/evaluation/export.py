@@ -1,7 +1,7 @@
 """`mahrl export`: a team as one ONNX model. docs/trained.md lists its inputs and outputs."""
 
 import json
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,9 +106,8 @@ class _Model:
             policy.network, members, self._seen(policy, given), given.memory
         )
         draws = policy.is_stochastic and np.any(given.parameters.get("sampled", 0))
-        noise = (
-            Noise(self._normal, self._uniform, given.parameters["sampled"][0]) if draws else None
-        )
+        normal = partial(graph.op, "RandomNormalLike")
+        noise = Noise(normal, self._uniform, given.parameters["sampled"][0]) if draws else None
         values, scores = policy.head(outputs, given.parameters, noise, graph)
         parts = [values] if spec.continuous else []
         if spec.options:
@@ -116,9 +115,6 @@ class _Model:
             choices = (self._best(scores[..., each], mask[..., each]) for each in spec.choices)
             parts += [graph.op("Cast", each, to=FLOAT) for each in choices]
         return graph.concatenate(parts, 2), memory
-
-    def _normal(self, like: Value) -> Value:
-        return self.graph.op("RandomNormalLike", like)
 
     def _uniform(self, like: Value) -> Value:
         return self.graph.op("RandomUniformLike", like).clip(MARGIN, 1 - MARGIN)

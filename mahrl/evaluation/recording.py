@@ -9,7 +9,7 @@ from mahrl.config.sources import Layer, Source, override_layer, read_layers, shi
 from mahrl.core.seeds import episode_seeds
 from mahrl.demos.store import Demonstration, Demonstrations
 from mahrl.domains.base import DomainSettings
-from mahrl.errors import InputError, Interrupted, SettingError, suggest
+from mahrl.errors import InputError, Interrupted, as_input_error, suggest
 from mahrl.evaluation.trial import Trial
 from mahrl.runs.folder import RunFolder
 from mahrl.runs.signals import stop_requests
@@ -93,10 +93,8 @@ def _check(
     episodes: int,
     controls: dict[str, Any],
 ) -> None:
-    try:
+    with as_input_error():
         spec = domain.spec()
-    except SettingError as problem:
-        raise InputError(f"{problem.key}: {problem.reason}") from None
     if player not in PLAYERS:
         raise InputError(f"by: unknown player {player!r}; {suggest(player, PLAYERS)}")
     if player == "team" and not trial:

@@ -81,8 +81,7 @@ def spread(heats: Floats, network: Convolutional) -> Floats:
         return np.asarray(1 - abs(places - np.arange(cells))).clip(min=0)
 
     down, across = tents(picture.height, heats.shape[-2]), tents(picture.width, heats.shape[-1])
-    spread: Floats = (down @ heats @ across.T).astype(np.float32)
-    return spread
+    return (down @ heats @ across.T).astype(np.float32)
 
 
 def overlays(team: Team, steps: Table, stride: int) -> Iterator[Array]:

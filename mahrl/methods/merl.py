@@ -57,8 +57,7 @@ class MERL(CCEA):
         settings = feeding(self, self.learner, time_feature=self.time_feature)
         sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
         task = Task(partial(self.observer, spec), *sizes).padded_for(spec, self.groups(spec))
-        td3 = TD3Learner(self.learner, task, context)
-        learners = RLActor(settings, spec, td3, scaler, context)
+        learners = RLActor(settings, spec, TD3Learner(self.learner, task, context), scaler)
         return Migration(learners, learners.members, self.sync_period)
 
     def footprint(self, spec: Spec) -> dict[str, int]:

@@ -73,11 +73,9 @@ class RunFolder:
             Path("runs").mkdir(exist_ok=True)
             for attempt in itertools.count(1):
                 run = cls(Path("runs", stem if attempt == 1 else f"{stem}_{attempt}"))
-                try:
+                with suppress(FileExistsError):
                     run.path.mkdir()
-                except FileExistsError:
-                    continue
-                break
+                    break
         except OSError as error:
             raise InputError(f"cannot make the folder {error.filename}: {error.strerror}") from None
         return run
@@ -98,17 +96,14 @@ class RunFolder:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the folder's only writer. The system drops the lock if this process dies."""
-        lock = FileLock(self.path / ".lock", timeout=GLANCE_SECONDS)
         try:
-            lock.acquire()
+            lock = FileLock(self.path / ".lock", timeout=GLANCE_SECONDS).acquire()
         except Timeout:
             raise InputError(f"{self.path} is in use by another run; let that end first") from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
-        try:
+        with lock:
             yield
-        finally:
-            lock.release()
 
     def is_being_written(self) -> bool:
         lock = self.path / ".lock"

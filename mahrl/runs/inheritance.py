@@ -24,7 +24,7 @@ def inherit(loop: Loop) -> None:
             raise InputError(f"init_from: {error}") from None
     for optimizer in loop.optimizers.values():
         optimizer.load_sources(FileArchive(loop.config))
-    loop.kept = loop.champion()
+    loop.validation.keep_unseen(loop.champion())
 
 
 def _start_from(loop: Loop, folder: str) -> None:

@@ -11,7 +11,7 @@ from mahrl.config.schema import Config
 from mahrl.core.findings import Findings
 from mahrl.core.spec import Spec
 from mahrl.domains.sides import named
-from mahrl.errors import InputError, RunError, SettingError
+from mahrl.errors import InputError, RunError, as_input_error
 from mahrl.jobs import Job
 from mahrl.rollout.executor import Executor
 
@@ -47,10 +47,8 @@ def heed(config: Config, executor: Executor, trained: Spec | None, *, training: 
         raise InputError(findings.refusal)
     if trained and trained.sides:
         findings = replace(findings, sides=named(trained.sides, trained))
-    try:
+    with as_input_error():
         check(config := config.given(findings), training)
-    except SettingError as problem:
-        raise InputError(f"{problem.key}: {problem.reason}") from None
     if not findings.is_repeatable:
         log.warning(NOT_REPEATABLE)
     return config

@@ -126,7 +126,7 @@ class Team:
             try:
                 method = registry.settings_class("method", keys["id"]).model_validate(keys)
             except (SettingError, ValidationError) as error:
-                problem = error if isinstance(error, SettingError) else first_problem(error)
+                problem = first_problem(error)
                 raise InputError(f"{run.path}: method.{problem.key}: {problem.reason}") from None
         return cls(cast(Method, method), _spec(state), state["parameters"], state["frames"])
 

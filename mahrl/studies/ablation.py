@@ -226,18 +226,16 @@ def _change(
         begun = as_begun(yaml_text.read(run.config_file), config)
     except InputError:
         return "its domain, its method or one of their parts"
+    key = first_change(begun, config, _INCIDENTAL)
     if begun.schedule_horizon != config.schedule_horizon:
-        return first_change(begun, config, _INCIDENTAL) or "horizon"
+        return key or "horizon"
     if sources and run.sources_file.exists() and run.sources_file.read_text() != sources:
-        return (
-            first_change(begun, config, _INCIDENTAL)
-            or "version of the runs or demonstrations it names"
-        )
+        return key or "version of the runs or demonstrations it names"
     if (departure := run.departure(planned or {})) in ("budget", "horizon"):
         # Stretched midway, its schedules were those of neither budget.
-        return first_change(begun, config, _INCIDENTAL) or f"{departure} before it was resumed"
+        return key or f"{departure} before it was resumed"
     edited = None if accept_changes else code.edited_file(run, config.as_tree())
-    return first_change(begun, config, _INCIDENTAL) or edited
+    return key or edited
 
 
 def _set_aside_changed(

@@ -86,11 +86,10 @@ def read_design(
             twin, its_layers = first_with.setdefault(repr(config.as_tree()), (label, layers))
             if its_layers is not layers:
                 _refuse_erased_difference(base, its_layers, layers, f"{twin!r} and {label!r}")
-    cells = [
-        (Cell(variant, point, seed, _folder(variant, point, seed)), _seeded(config, seed))
-        for seed in seeds
-        for variant, point, config in conditions
-    ]
+    cells = []
+    for seed, (variant, point, config) in itertools.product(seeds, conditions):
+        cell = Cell(variant, point, seed, _folder(variant, point, seed))
+        cells.append((cell, config.model_copy(update={"seed": seed})))
     _refuse_twins(name, [cell for cell, _ in cells])
     return Design(Path(name).stem, cells, worlds)
 
@@ -114,7 +113,7 @@ def _read(source: Source) -> tuple[str, Path, StudySettings]:
         given = plain({each: value for each, value in keys.items() if value is not None})
         return name, folder, StudySettings.model_validate(given)
     except (ValidationError, SettingError) as error:
-        problem = error if isinstance(error, SettingError) else first_problem(error)
+        problem = first_problem(error)
         raise InputError(f"{name}: {problem.key}: {problem.reason}") from None
 
 
@@ -181,10 +180,6 @@ def _checked(
         if reason := config.method.misfit(changed.spec, config.spec, any_numbers=True):
             raise InputError(f"{where}: the team could not act in this world: {reason}")
     return config
-
-
-def _seeded(config: Config, seed: int) -> Config:
-    return config.model_copy(update={"seed": seed})
 
 
 def _folder(variant: str, point: dict[str, Any], seed: int) -> str:

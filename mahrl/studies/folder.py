@@ -50,18 +50,12 @@ def horizon_of(config: Row) -> list[int | None]:
 class CellRun(Run):
     """An ordinary run's folder, with three more files that its study may add."""
 
-    @property
-    def failure_file(self) -> Path:
-        return self.path / "failure.txt"
-
-    @property
-    def worlds_file(self) -> Path:
-        return self.path / "worlds.json"
-
-    @property
-    def sources_file(self) -> Path:
-        """The fingerprint of the other runs and the demonstrations that it began from."""
-        return self.path / "sources.txt"
+    def __init__(self, path: Location) -> None:
+        super().__init__(path)
+        self.failure_file = self.path / "failure.txt"
+        self.worlds_file = self.path / "worlds.json"
+        # The fingerprint of the other runs and the demonstrations that it began from.
+        self.sources_file = self.path / "sources.txt"
 
     @property
     def status(self) -> str:

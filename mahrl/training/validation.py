@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from mahrl.config.schema import TRAINING_PER_VALIDATION, Config
 from mahrl.core import scores
 from mahrl.core.arrays import Doubles, Metrics, Parameters, State
+from mahrl.core.saved import Saved
 from mahrl.core.seeds import episode_seeds
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Result
@@ -22,8 +24,12 @@ VALIDATIONS_PER_DOUBLING = 6
 MARGIN = 1.1  # on the longest episode so far, where frames are scarce
 
 
-class Validation:
+class Validation(Saved):
     """Candidates are compared on the same episodes, and a side's against the same opponents."""
+
+    SAVED: ClassVar = {"kept": "kept", "kept_at": "kept_at", "scores": "scores"}
+    SAVED |= {"sampled": "_sampled", "generation": "generation"}
+    SAVED |= {"due": "_due", "cost": "_cost", "held": "_held"}
 
     def __init__(
         self, config: Config, counters: Counters, budget: FrameBudget, play: Callable[[Job], Result]
@@ -220,21 +226,8 @@ class Validation:
         return scores.tagged("validation", metrics)
 
     def state(self) -> State:
-        return {
-            "kept": self.kept,
-            "kept_at": self.kept_at,
-            "scores": self.scores,
-            "sampled": self._sampled,
-            "played": list(self._played.items()),
-            "generation": self.generation,
-            "due": self._due,
-            "cost": self._cost,
-            "held": self._held,
-        }
+        return super().state() | {"played": list(self._played.items())}
 
     def load(self, state: State) -> None:
-        self.kept, self.kept_at, self.scores = state["kept"], state["kept_at"], state["scores"]
+        super().load(state)
         self._played = {tuple(match): rows for match, rows in state["played"]}
-        self._sampled, self.generation = state["sampled"], state["generation"]
-        self._due, self._cost = state["due"], state["cost"]
-        self._held = state["held"]

@@ -1,48 +1,54 @@
 """What on-policy and off-policy learning for a team's agents have in common."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from mahrl.core.arrays import Array, Flags, Floats, Metrics, Parameters, State
-from mahrl.core.context import Context
+from mahrl.core.arrays import Array, Flags, Floats, Metrics
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
-from mahrl.learners.common.reward_scaling import RewardScaler
 from mahrl.learners.common.settings import AgentLearnerSettings
 from mahrl.learners.common.trainable import Trainable
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import CompositeOptimizer
 from mahrl.policies.inputs import standardised
 from mahrl.policies.scaling import Moments, ObservationScaler
-from mahrl.replay.streams import StreamReplay
+
+if TYPE_CHECKING:
+    from mahrl.replay.streams import StreamReplay
 
 
-class AgentLearners(Optimizer):
+class AgentLearners(CompositeOptimizer):
     """Provides "members" [1, groups, size]: a learner for each agent, or for each type."""
 
-    algorithm: Trainable
-    replay: StreamReplay | None = None
+    replay: "StreamReplay | None" = None
+    scales_by_returns = False  # whether rewards are divided by the deviation of returns
+    SAVED: ClassVar = {
+        "descents": "algorithm",
+        "reward_scaler": "reward_scaler",
+        "states": "_states.array",
+    }
 
     def __init__(
         self,
         settings: AgentLearnerSettings,
         spec: Spec,
+        algorithm: Trainable,
         scaler: ObservationScaler | None,
-        reward_scaler: RewardScaler,
-        context: Context,
     ) -> None:
-        self.spec, self.context, self.groups = spec, context, settings.groups(spec)
+        self.settings, self.algorithm, self.central = settings, algorithm, settings.central
+        self.spec, self.context, self.groups = spec, algorithm.context, settings.groups(spec)
         self._envs, self._inputs, self.scaler = settings.envs, settings.inputs(spec), scaler
-        self.reward_scaler = reward_scaler
+        self.reward_scaler = settings.reward_scaler(spec, len(self.groups), self.scales_by_returns)
         self._metrics: list[Metrics] = []
+        self.learning_parts = algorithm, self.reward_scaler
         self.bonuses: list[Callable[[Table], Array]] = []  # further rewards for a segment's streams
-        self._rewarding, self.central = settings, settings.central
         self._dense = {spec.skill_names.index(k): v for k, v in settings.dense_rewards.items()}
         self._states = Moments(1, spec.state_size if self.central == "state" else 0)
 
     def paid(self, frames: Table) -> Table:
         """With the rewards that are learned from, before any normalisation."""
-        rewards, settings = frames["rewards"], self._rewarding
+        rewards, settings = frames["rewards"], self.settings
         if self._dense or settings.reward_weight != 1:
             dense = sum(frames["skill_rewards"][..., i] * each for i, each in self._dense.items())
             rewards = settings.reward_weight * rewards + dense
@@ -60,7 +66,7 @@ class AgentLearners(Optimizer):
         if self.scaler and self.scaler.is_blank:  # the first actors were blind, but it need not be
             self.scaler.add(result.transitions)
         streams = self.groups.streams(self.paid(result.transitions), self._envs)
-        if (model := self._rewarding.forward_model) and not model.buffer:  # it may share replay
+        if (model := self.settings.forward_model) and not model.buffer:  # it may share replay
             streams["domain_rewards"] = self.groups.stack(result.transitions["rewards"], self._envs)
         column = "rewards" if self.reward_scaler.takes_bonuses else "bonuses"
         for bonuses in self.bonuses:
@@ -115,25 +121,6 @@ class AgentLearners(Optimizer):
             for name, metrics in zip(self.groups.names, each, strict=False)
             for metric, value in metrics.items()
         }
-
-    def learned(self) -> Parameters:
-        return self.algorithm.learned() | self.reward_scaler.learned()
-
-    def set_learned(self, learned: Parameters) -> None:
-        self.algorithm.set_learned(learned)
-        self.reward_scaler.set_learned(learned)
-
-    def state(self) -> State:
-        return {
-            "descents": self.algorithm.state(),
-            "reward_scaler": self.reward_scaler.state(),
-            "states": self._states.array,
-        }
-
-    def load(self, state: State) -> None:
-        self.algorithm.load(state["descents"])
-        self._states.array = state["states"]
-        self.reward_scaler.load(state["reward_scaler"])
 
 
 def joined(inputs: Floats, present: Flags) -> Floats:

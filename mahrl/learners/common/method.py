@@ -1,14 +1,15 @@
 """The wiring shared by the methods that train each agent by gradients."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from mahrl.core.context import Context
 from mahrl.core.schedule import Chance, Rate
 from mahrl.core.spec import Spec
 from mahrl.core.subteams import Subteam
 from mahrl.domains.base import DomainSettings
-from mahrl.errors import SettingError, suggest
+from mahrl.errors import SettingError, refuse_unknown
+from mahrl.learners.common.agents import AgentLearners
 from mahrl.learners.common.bounds import Bounds
 from mahrl.learners.common.memory import learner_bytes, model_bytes
 from mahrl.learners.common.settings import AgentLearnerSettings
@@ -19,9 +20,6 @@ from mahrl.plans import Plan, Segments
 from mahrl.policies.base import Policy
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import REPLACED, Count, Positive, Settings, Widths, key, section
-
-if TYPE_CHECKING:
-    from mahrl.learners.common.agents import AgentLearners
 
 _FOR_THE_WHOLE_TEAM = ("demonstrations", "teacher", "refresh")
 
@@ -51,7 +49,7 @@ class GradientMethod(AgentLearnerSettings, Method):
     @abstractmethod
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "AgentLearners": ...
+    ) -> AgentLearners: ...
 
     def auxiliaries(self, learners: Any) -> dict[str, Optimizer]:
         return {}
@@ -92,10 +90,8 @@ class GradientMethod(AgentLearnerSettings, Method):
 
     def divided(self, spec: Spec) -> list[tuple[Method, Spec]]:
         for name, keys in self.agents.items():
-            if name not in (names := dict.fromkeys([*spec.kinds, *spec.agents])):
-                raise SettingError(
-                    f"agents.{name}", f"no such agent or type; {suggest(name, names)}"
-                )
+            names = dict.fromkeys([*spec.kinds, *spec.agents])
+            refuse_unknown(name, names, f"agents.{name}", "no such agent or type")
             for each, value in keys:
                 if value is not None and each not in type(self).model_fields:
                     raise SettingError(f"agents.{name}.{each}", f"{self.id} has no such key")
@@ -140,24 +136,19 @@ class GradientMethod(AgentLearnerSettings, Method):
             parts, replay = parts | ({"scaler": scaler} if scaler else {}), learners.replay
         if model := self.forward_model:
             feeding = self.envs, self.warmup, None if model.buffer else replay
-            first = {
-                "forward_model": ForwardModel(model, spec, self.groups(spec), context, *feeding)
-            }
-            return first | parts
+            learner = ForwardModel(model, spec, self.groups(spec), context, *feeding)
+            return {"forward_model": learner} | parts
         return parts
 
-    def _bonuses(self, learners: "AgentLearners") -> dict[str, Optimizer]:
+    def _bonuses(self, learners: AgentLearners) -> dict[str, Optimizer]:
         from mahrl.learners.models.curiosity import Curious
         from mahrl.learners.models.distance import Distance
 
         parts: dict[str, Optimizer] = {}
         if self.curiosity:
-            parts["curiosity"] = Curious(learners, self, self.curiosity)
-        if self.distance_reward and self.demonstrations:
-            encoder = self.distance_encoder(learners.spec)
-            parts["distance"] = Distance(
-                learners, self.distance_reward, self.demonstrations, encoder
-            )
+            parts["curiosity"] = Curious(learners, self.curiosity)
+        if self.distance_reward:
+            parts["distance"] = Distance(learners, self.distance_reward)
         return parts
 
     def footprint(self, spec: Spec) -> dict[str, int]:

@@ -3,9 +3,12 @@
 Tables hold columns [groups, steps, streams], and other arrays are [groups, ...].
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from mahrl.core.arrays import Array, Doubles, Parameters, State
+from mahrl.core.saved import Saved
 from mahrl.jobs import Table
 from mahrl.policies.scaling import Moments
 
@@ -13,7 +16,7 @@ REWARD_LIMIT = 10  # the most that one scaled reward may be
 FIRST_STEPS = 1000  # in which a centre can still be given up
 
 
-class RewardScaler:
+class RewardScaler(Saved):
     """This one leaves rewards as they are."""
 
     takes_bonuses = True  # whether bonuses join the rewards before they are scaled
@@ -45,8 +48,7 @@ class RewardScaler:
 
     def raw_returns(self, scaled: Array, times: Array) -> Array:
         """In the domain's units."""
-        returns: Array = scaled / _along(self.scales(), scaled) + self.offsets(times)
-        return returns
+        return scaled / _along(self.scales(), scaled) + self.offsets(times)
 
     def learned(self) -> Parameters:
         return {}
@@ -54,17 +56,15 @@ class RewardScaler:
     def set_learned(self, learned: Parameters) -> None:
         pass
 
-    def state(self) -> State | None:
-        return None
-
-    def load(self, state: State) -> None:
-        pass
+    def state(self) -> State | None:  # type: ignore[override]
+        return super().state() or None
 
 
 class ReturnScaler(RewardScaler):
     """Divides rewards by the running standard deviation of the discounted return, and clips."""
 
     TINY_VARIANCE = 1e-8
+    SAVED: ClassVar = {"moments": "_returns.array", "running": "_running"}
 
     def __init__(self, groups: int, gamma: float) -> None:
         self._returns, self._gamma = Moments(groups, 1), gamma
@@ -85,12 +85,6 @@ class ReturnScaler(RewardScaler):
         scaled: Array = rewards * _along(self.scales(), rewards)
         return scaled.clip(-REWARD_LIMIT, REWARD_LIMIT)
 
-    def state(self) -> State:
-        return {"moments": self._returns.array, "running": self._running}
-
-    def load(self, state: State) -> None:
-        self._returns.array, self._running = state["moments"], state["running"]
-
 
 class CentredScaler(ReturnScaler):
     """Takes a fixed centre from rewards, and divides them by a running deviation.
@@ -102,6 +96,7 @@ class CentredScaler(ReturnScaler):
     """
 
     takes_bonuses = False
+    SAVED: ClassVar = {"running": "_running"}
 
     def __init__(self, groups: int, gamma: float, by_returns: bool, centred: bool = True) -> None:
         super().__init__(groups, gamma)
@@ -158,8 +153,7 @@ class CentredScaler(ReturnScaler):
         return shifted
 
     def __call__(self, rewards: Array, terminated: Array) -> Array:
-        scaled: Array = self._shifted(rewards, terminated) * _along(self._scales, rewards)
-        return scaled
+        return self._shifted(rewards, terminated) * _along(self._scales, rewards)
 
     def scales(self) -> Array:
         return self._scales
@@ -183,12 +177,6 @@ class CentredScaler(ReturnScaler):
         rewards, returns, self._marks = np.split(learned["reward_units"].T.astype(float), [3, 6])
         self._rewards.array, self._returns.array = rewards[..., None], returns[..., None]
         self._settle()
-
-    def state(self) -> State:
-        return {"running": self._running}
-
-    def load(self, state: State) -> None:
-        self._running = state["running"]
 
 
 def _flat(column: Array) -> Array:

@@ -6,14 +6,15 @@ from typing import TypeVar
 from mahrl.core.arrays import Array, Metrics, Parameters, State
 from mahrl.core.subteams import Subteam
 from mahrl.jobs import Result
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import CompositeOptimizer, Optimizer
 
 T = TypeVar("T")
 
 
-class SubteamOptimizer(Optimizer):
+class SubteamOptimizer(CompositeOptimizer):
     def __init__(self, subteam: Subteam, inner: Optimizer) -> None:
         self._subteam, self._inner = subteam, inner
+        self.learning_parts = [inner]
 
     def ask(self) -> Parameters:
         return self._subteam.labelled(self._inner.ask())
@@ -38,12 +39,6 @@ class SubteamOptimizer(Optimizer):
         name = self._subteam.name
         own = tuple(f"/{each}" for each in (name, *self._subteam.spec.agents))
         return {k if not name or k.endswith(own) else f"{k}/{name}": v for k, v in metrics.items()}
-
-    def learned(self) -> Parameters:
-        return self._inner.learned()
-
-    def set_learned(self, learned: Parameters) -> None:
-        self._inner.set_learned(learned)
 
     def state(self) -> State:
         return self._inner.state()

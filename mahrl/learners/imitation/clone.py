@@ -1,18 +1,14 @@
 """Behaviour cloning, as a run of its own."""
 
-from typing import TYPE_CHECKING
-
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
+from mahrl.learners.common.agents import AgentLearners
 from mahrl.learners.common.reward_settings import Demonstrations
 from mahrl.learners.imitation.settings import Pretraining
 from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.plans import Episodes, Plan
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import Count, key, section
-
-if TYPE_CHECKING:
-    from mahrl.learners.common.agents import AgentLearners
 
 
 class CloningSettings(Pretraining):
@@ -48,10 +44,10 @@ class Clone(ActorCriticMethod):
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "AgentLearners":
+    ) -> AgentLearners:
         from mahrl.learners.imitation.cloning import Cloning
 
-        return Cloning(self, self.demonstrations, self.pretraining, spec, scaler, context)
+        return Cloning(self, self.pretraining, spec, scaler, context)
 
     def rows_at_once(self) -> int:
         return self.pretraining.batch

@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.core.arrays import Array, Doubles, Metrics, State
+from mahrl.core.arrays import Array, Doubles, Metrics
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
 from mahrl.learners.common.distributions import Sigmoids, mask_penalty
 from mahrl.learners.common.optimizers import Adam
 from mahrl.learners.common.reward_scaling import RewardScaler
-from mahrl.learners.common.reward_settings import Demonstrations
 from mahrl.learners.common.trainable import gradient
 from mahrl.learners.imitation.settings import Pretraining
 from mahrl.learners.on_policy.actor_critic import ActorCritic, Evaluation, row_weights
@@ -26,22 +25,23 @@ _PAID = ("rewards", "acted", "terminated", "truncated", "next_times")
 
 
 class Cloning(ActorCritics):
+    SAVED = ActorCritics.SAVED | {"demonstrations": "_frames"}
+
     def __init__(
         self,
         settings: ActorCriticMethod,
-        shown: Demonstrations,
         pretraining: Pretraining,
         spec: Spec,
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
-        super().__init__(settings, ActorCritic(settings, spec, context), scaler)
-        self._shown, self._pretraining, self._frames = shown, pretraining, Table()
+        super().__init__(settings, spec, ActorCritic(settings, spec, context), scaler)
+        self._pretraining, self._frames = pretraining, Table()
         self.algorithm.optimizers["weights"] = Adam(self.algorithm.weights)
         if pretraining.heads == "one_versus_all":
             self.algorithm.heads = Sigmoids
         if pretraining.loss == "actions":
-            self.reward_scaler = RewardScaler()
+            self.reward_scaler, self.learning_parts = RewardScaler(), [self.algorithm]
         # Made certain, the one option of a choice that an agent lacks has nothing to teach.
         padding = (spec.action_mask & ~spec.own_outputs[:, spec.continuous :])[self.groups.members]
         self._certain = -mask_penalty(torch.from_numpy(~padding[:, :1])).to(context.device)
@@ -51,7 +51,7 @@ class Cloning(ActorCritics):
         return view._replace(steps=view.steps._replace(penalty=view.steps.penalty + self._certain))
 
     def load_sources(self, archive: Archive) -> None:
-        frames = self.demonstrated(archive, self._shown)
+        frames = self.demonstrated(archive)
         streams = self.groups.streams({name: frames[name] for name in _PAID}, 1)
         self.reward_scaler.add(streams)
         # What follows a truncation is worth nothing, once scaled.
@@ -110,10 +110,3 @@ class Cloning(ActorCritics):
 
     def tell(self, result: Result) -> None:
         """Its own episodes only show how it is doing."""
-
-    def state(self) -> State:
-        return super().state() | {"demonstrations": self._frames}
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self._frames = state["demonstrations"]

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mahrl.core.arrays import Metrics, State
+from mahrl.core.arrays import Metrics
 from mahrl.jobs import Job, Result, Table, rows_of
 from mahrl.learners.imitation.self_imitation import STORED, SelfImitating, team_mean
-from mahrl.learners.imitation.settings import Refresh, SelfImitation
 from mahrl.learners.imitation.teacher import Teacher
 from mahrl.learners.on_policy.actor_critic import Targets
 from mahrl.learners.on_policy.training import OnPolicyLearners
@@ -17,17 +16,15 @@ from mahrl.rollout.start_states import StartStates
 
 
 class Refreshing(SelfImitating):
-    def __init__(
-        self,
-        learner: OnPolicyLearners,
-        settings: SelfImitation,
-        refresh: Refresh,
-        teacher: Teacher | None,
-    ) -> None:
-        super().__init__(learner, settings)
+    SAVED = SelfImitating.SAVED | {"owed": "_owed", "frames": "_frames"}
+
+    def __init__(self, learner: OnPolicyLearners, teacher: Teacher | None) -> None:
+        super().__init__(learner)
+        refresh = learner.settings.refresh
+        assert refresh
         self._refresh, self._teacher = refresh, teacher if refresh.by == "teacher" else None
         if refresh.buffers != "one":
-            self.buffers["R"] = Experience(settings.buffer)
+            self.buffers["R"] = Experience(self._settings.buffer)
             self._drawn_from = ["D", "R"] if refresh.buffers == "two" else ["R"]
         self._owed, self._frames = 0.0, 0  # refreshed frames: due now, and played so far
 
@@ -93,10 +90,3 @@ class Refreshing(SelfImitating):
 
     def metrics(self) -> Metrics:
         return super().metrics() | {"imitation/refresh/frames": self._frames}
-
-    def state(self) -> State:
-        return super().state() | {"owed": self._owed, "frames": self._frames}
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self._owed, self._frames = state["owed"], state["frames"]

@@ -1,11 +1,12 @@
 """Self-imitation (Oh et al. 2018): imitate past actions that did better than expected."""
 
+from typing import ClassVar
+
 import numpy as np
 from torch import Tensor
 
 from mahrl.core.arrays import Doubles, Ints, Metrics, State
 from mahrl.jobs import Result, Table, join_tables
-from mahrl.learners.imitation.settings import SelfImitation
 from mahrl.learners.on_policy.training import OnPolicyLearners
 from mahrl.optimizer import AuxiliaryLearner
 from mahrl.replay.experience import Experience, Unfinished
@@ -33,7 +34,11 @@ def self_imitation_loss(gains: Tensor, log_probabilities: Tensor, value_weight: 
 class SelfImitating(AuxiliaryLearner):
     """A buffer's row is a frame of the whole team. Its priority is its agents' mean."""
 
-    def __init__(self, learner: OnPolicyLearners, settings: SelfImitation) -> None:
+    SAVED: ClassVar = {"unfinished": "_unfinished.frames", "totals": "_totals"}
+
+    def __init__(self, learner: OnPolicyLearners) -> None:
+        settings = learner.settings.self_imitation
+        assert settings
         self._learner, self._settings, self._rng = learner, settings, learner.context.rng
         self._planes, self._unfinished = Planes(learner.spec), Unfinished()
         self.buffers = {"D": Experience(settings.buffer)}
@@ -131,12 +136,12 @@ class SelfImitating(AuxiliaryLearner):
 
     def state(self) -> State:
         buffers = {name: each.state() for name, each in self.buffers.items()}
-        return {"buffers": buffers, "unfinished": self._unfinished.frames, "totals": self._totals}
+        return {"buffers": buffers} | super().state()
 
     def load(self, state: State) -> None:
         for name, each in self.buffers.items():
             each.load(state["buffers"][name])
-        self._unfinished.frames, self._totals = state["unfinished"], state["totals"]
+        super().load(state)
 
 
 def team_mean(values: Doubles, frames: Table) -> Doubles:

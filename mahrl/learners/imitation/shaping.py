@@ -29,5 +29,4 @@ class LookBack:
             np.concatenate([first, potentials[:, :-1]], axis=1),
             potentials[:, -1:],
         )
-        shaped: Doubles = potentials - before / self._gamma
-        return shaped
+        return potentials - before / self._gamma

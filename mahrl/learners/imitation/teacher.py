@@ -1,12 +1,11 @@
 """A frozen teacher and demonstrations, as help for an on-policy learner."""
 
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
-from mahrl.core.arrays import Floats, Metrics, Parameters, State
+from mahrl.core.arrays import Floats, Metrics, Parameters
 from mahrl.jobs import Result, Table
-from mahrl.learners.common.reward_settings import Demonstrations
 from mahrl.learners.imitation.cloning import Cloning
 from mahrl.learners.imitation.pretrained import misfit, pretrained_teacher
 from mahrl.learners.imitation.settings import DemoActors
@@ -24,6 +23,8 @@ class Teacher(AuxiliaryLearner):
 
     The run keeps its own copy, so the teacher's folder may go.
     """
+
+    SAVED: ClassVar = {"parameters": "parameters", "figures": "_metrics"}
 
     def __init__(self, learner: OnPolicyLearners) -> None:
         self._learner, self._settings = learner, learner.settings
@@ -49,11 +50,9 @@ class Teacher(AuxiliaryLearner):
 
     def _pretrained(self, archive: Archive) -> Pretrained:
         settings, learner = self._settings, self._learner
-        assert settings.demonstrations
         assert settings.pretraining
         scaler = settings.scaler(learner.spec)
-        parts = settings.demonstrations, settings.pretraining, learner.spec, scaler, learner.context
-        pupil = Cloning(settings, *parts)
+        pupil = Cloning(settings, settings.pretraining, learner.spec, scaler, learner.context)
         pupil.load_sources(archive)
         pupil.update()
         self._metrics = {f"pretraining/{name}": value for name, value in pupil.metrics().items()}
@@ -110,12 +109,6 @@ class Teacher(AuxiliaryLearner):
     def metrics(self) -> Metrics:
         return self._metrics
 
-    def state(self) -> State:
-        return {"parameters": self.parameters, "figures": self._metrics}
-
-    def load(self, state: State) -> None:
-        self.parameters, self._metrics = state["parameters"], state["figures"]
-
 
 def _copy(ours: Network, target: Floats, theirs: Network, source: Floats, count: int) -> None:
     for layer, pretrained in zip(ours.layers(target)[:count], theirs.layers(source), strict=False):
@@ -125,14 +118,14 @@ def _copy(ours: Network, target: Floats, theirs: Network, source: Floats, count:
 class DemoActing(AuxiliaryLearner):
     """Further actors, whose segments are stretches of the demonstrations."""
 
-    def __init__(
-        self, learner: OnPolicyLearners, shown: Demonstrations, settings: DemoActors
-    ) -> None:
-        self._learner, self._shown, self._settings = learner, shown, settings
+    SAVED: ClassVar = {"demonstrations": "_frames"}
+
+    def __init__(self, learner: OnPolicyLearners, settings: DemoActors) -> None:
+        self._learner, self._settings = learner, settings
         self._frames, self._replayed = Table(), 0
 
     def load_sources(self, archive: Archive) -> None:
-        self._frames = self._learner.demonstrated(archive, self._shown)
+        self._frames = self._learner.demonstrated(archive)
 
     def tell(self, result: Result) -> None:
         learner, settings = self._learner, self._settings
@@ -145,9 +138,3 @@ class DemoActing(AuxiliaryLearner):
 
     def metrics(self) -> Metrics:
         return {"teacher/demo_actors": self._replayed}
-
-    def state(self) -> State:
-        return {"demonstrations": self._frames}
-
-    def load(self, state: State) -> None:
-        self._frames = state["demonstrations"]

@@ -1,11 +1,12 @@
 """What the learners share that only serve others: models, encoders and fitness critics."""
 
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
 
-from mahrl.core.arrays import Metrics, Parameters, State
+from mahrl.core.arrays import Metrics
 from mahrl.core.context import Context
 from mahrl.core.schedule import Schedule
 from mahrl.groups import Groups
@@ -13,11 +14,13 @@ from mahrl.jobs import Result
 from mahrl.learners.common.optimizers import Adam
 from mahrl.learners.common.trainable import Trainable, gradient, leaf
 from mahrl.networks.base import Network
-from mahrl.optimizer import Optimizer
+from mahrl.optimizer import AuxiliaryLearner
 
 
-class ModelLearner(Optimizer):
+class ModelLearner(AuxiliaryLearner):
     """Networks for each group that never act. They lie in one vector, which Adam trains."""
+
+    SAVED: ClassVar = {"descents": "_stack"}
 
     def __init__(self, networks: Sequence[Network], groups: Groups, context: Context) -> None:
         self._all, self._groups, self._context = networks, groups, context
@@ -25,6 +28,7 @@ class ModelLearner(Optimizer):
         self._stack, self._metrics = Trainable(context), Metrics()
         self._weights = self._stack.own("weights", np.concatenate(drawn, axis=1))
         self._stack.optimizers["weights"], self._leaf = Adam(self._weights), leaf(self._weights)
+        self.learning_parts = [self._stack]
 
     def _minimise(self, losses: Tensor, rate: Schedule | float) -> None:
         """One step on their sum, which was computed from `_leaf`."""
@@ -42,20 +46,5 @@ class ModelLearner(Optimizer):
     def tell(self, result: Result) -> None:
         """One that pays a bonus has already heard."""
 
-    def champion(self) -> Parameters:
-        return {}
-
     def metrics(self) -> Metrics:
         return self._metrics
-
-    def learned(self) -> Parameters:
-        return self._stack.learned()
-
-    def set_learned(self, learned: Parameters) -> None:
-        self._stack.set_learned(learned)
-
-    def state(self) -> State:
-        return {"descents": self._stack.state()}
-
-    def load(self, state: State) -> None:
-        self._stack.load(state["descents"])

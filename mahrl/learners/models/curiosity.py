@@ -10,7 +10,6 @@ from mahrl.jobs import Table
 from mahrl.learners.common.agents import AgentLearners
 from mahrl.learners.common.distributions import mask_penalty
 from mahrl.learners.common.reward_settings import Curiosity
-from mahrl.learners.common.settings import AgentLearnerSettings
 from mahrl.learners.models.base import ModelLearner
 from mahrl.networks.autograd import forward
 from mahrl.policies.inputs import encoded_actions
@@ -19,10 +18,9 @@ from mahrl.policies.inputs import encoded_actions
 class Curious(ModelLearner):
     """A model for each of a learner's groups. The learner calls `bonuses` on each segment."""
 
-    def __init__(
-        self, learner: AgentLearners, method: AgentLearnerSettings, settings: Curiosity
-    ) -> None:
-        super().__init__(method.curiosity_networks(learner.spec), learner.groups, learner.context)
+    def __init__(self, learner: AgentLearners, settings: Curiosity) -> None:
+        networks = learner.settings.curiosity_networks(learner.spec)
+        super().__init__(networks, learner.groups, learner.context)
         self._learner, self._settings = learner, settings
         own = learner.spec.own_values[learner.groups.members[:, :1]]
         self._own = torch.tensor(own, dtype=torch.float32, device=learner.context.device)

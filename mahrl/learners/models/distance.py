@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mahrl.core.arrays import Array, Floats, State
+from mahrl.core.arrays import Array, Floats
 from mahrl.jobs import Table
 from mahrl.learners.common.agents import AgentLearners
-from mahrl.learners.common.reward_settings import Demonstrations, DistanceReward
+from mahrl.learners.common.reward_settings import DistanceReward
 from mahrl.learners.models.base import ModelLearner
 from mahrl.networks.autograd import forward, unrolled
-from mahrl.networks.base import Network
 from mahrl.optimizer import Archive
 from mahrl.replay.planes import unpack
 from mahrl.replay.streams import StreamReplay
@@ -34,20 +33,13 @@ class Distance(ModelLearner):
     A step's distance is to the nearest demonstration at the same step, or at its last.
     """
 
-    def __init__(
-        self,
-        learner: AgentLearners,
-        settings: DistanceReward,
-        shown: Demonstrations,
-        encoder: Network,
-    ) -> None:
-        super().__init__([encoder], learner.groups, learner.context)
-        self._learner, self._settings, self._source, self._encoder = (
-            learner,
-            settings,
-            shown,
-            encoder,
-        )
+    SAVED = ModelLearner.SAVED | {"shown": "_shown", "recent": "_recent", "targets": "_targets"}
+    SAVED |= {"memory": "_memory", "figures": "_metrics", "scales": "_scales"}
+
+    def __init__(self, learner: AgentLearners, settings: DistanceReward) -> None:
+        self._learner, self._settings = learner, settings
+        self._encoder = learner.settings.distance_encoder(learner.spec)
+        super().__init__([self._encoder], learner.groups, learner.context)
         self._shown, self._recent = Table(), list[Table]()
         self._targets: Floats = np.zeros(0, np.float32)  # the demonstrations' embeddings
         self._memory: Floats | None = None
@@ -55,7 +47,9 @@ class Distance(ModelLearner):
         learner.bonuses.append(self.bonuses)
 
     def load_sources(self, archive: Archive) -> None:
-        frames = archive.demonstrations(self._source.source, self._source.episodes)
+        shown = self._learner.settings.demonstrations
+        assert shown
+        frames = archive.demonstrations(shown.source, shown.episodes)
         starts = np.flatnonzero(frames["next_times"] == 1)
         lengths = np.diff(starts, append=len(frames["acted"]))
         rows = starts[:, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
@@ -173,17 +167,3 @@ class Distance(ModelLearner):
             paid = columns["bonuses" if "bonuses" in columns else "rewards"]
             paid[rows] += fresh - columns["distance_rewards"][rows]
             columns["distance_rewards"][rows] = fresh
-
-    def state(self) -> State:
-        kept = {"shown": self._shown, "recent": self._recent, "targets": self._targets}
-        return (
-            super().state()
-            | kept
-            | {"memory": self._memory, "figures": self._metrics, "scales": self._scales}
-        )
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self._shown, self._recent, self._targets = state["shown"], state["recent"], state["targets"]
-        self._memory, self._metrics = state["memory"], state["figures"]
-        self._scales = state["scales"]

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from mahrl.core.arrays import Doubles, Floats, Parameters, State
+from mahrl.core.arrays import Doubles, Floats
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
@@ -23,6 +23,8 @@ ROUNDING = 1e-12  # of a return, as a share of it
 class FitnessCritics(ModelLearner):
     """One for each agent. They learn standardised returns, and provide no parameters."""
 
+    SAVED = ModelLearner.SAVED | {"replay": "_replay", "returns": "_returns.array"}
+
     def __init__(self, settings: FitnessCriticSettings, spec: Spec, context: Context) -> None:
         self._settings, self._spec = settings, spec
         inputs = spec.observation_size + spec.continuous + spec.options
@@ -31,6 +33,7 @@ class FitnessCritics(ModelLearner):
         self._side_of = Groups.of_sides(spec).of_agent
         self._replay, self._returns = Ring(settings.buffer), Moments(1, self._side_of.max() + 1)
         self._scaler = Standardiser(spec, self._groups) if settings.normalises(spec) else None
+        self.learning_parts = [self._stack, self._scaler] if self._scaler else [self._stack]
 
     def assign(self, result: Result) -> Doubles:
         """[episodes, agents] Learn from these episodes, then judge them."""
@@ -93,21 +96,5 @@ class FitnessCritics(ModelLearner):
         seen, actions = np.split(inputs, [self._spec.observation_size], axis=2)
         return np.concatenate([standardised(seen, self._scaler.scales), actions], axis=2)
 
-    def learned(self) -> Parameters:
-        return super().learned() | (self._scaler.learned() if self._scaler else {})
-
-    def set_learned(self, learned: Parameters) -> None:
-        super().set_learned(learned)
-        if self._scaler:
-            self._scaler.set_learned(learned)
-
     def _by_agent(self, column: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(column).to(self._context.device, torch.float32).transpose(0, 1)
-
-    def state(self) -> State:
-        return super().state() | {"replay": self._replay.state(), "returns": self._returns.array}
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self._replay.load(state["replay"])
-        self._returns.array = state["returns"]

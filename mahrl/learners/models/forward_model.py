@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from mahrl.core.arrays import Array, Flags, Metrics, Parameters, State
+from mahrl.core.arrays import Array, Flags, Metrics, Parameters
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.groups import Groups
@@ -43,6 +43,8 @@ def _fit_by_hand(model: "ForwardModel", *columns: torch.Tensor) -> torch.Tensor:
 class ForwardModel(ModelLearner):
     """One for each group. Results hold `envs` runs of steps; `shared` is a learner's replay."""
 
+    SAVED = ModelLearner.SAVED | {"frames": "_frames", "updates": "_updates", "replay": "_own"}
+
     def __init__(
         self,
         settings: ForwardModelSettings,
@@ -58,8 +60,8 @@ class ForwardModel(ModelLearner):
         self.uses_autograd = not self._weights.is_cpu
         self._envs, self._warmup, self._planes = envs, warmup, Planes(spec)
         steps = -(-(settings.buffer or USUAL_BUFFER) // envs)
-        self._own = shared is None
         self._replay = shared or StreamReplay(len(groups), envs * groups.members.shape[1], steps)
+        self._own = self._replay if shared is None else None
         self._moments = Moments(len(groups), 2 * spec.observation_size + 1)
         self._scaler = self._moments.scaler()  # as of its last update, which its weights fit
         self._frames = self._updates = 0
@@ -160,16 +162,6 @@ class ForwardModel(ModelLearner):
     def set_learned(self, learned: Parameters) -> None:
         super().set_learned(learned)
         self._scaler, self._moments.array = learned["scaler"], learned["moments"].astype(float)
-
-    def state(self) -> State:
-        counters = {"frames": self._frames, "updates": self._updates}
-        return super().state() | counters | {"replay": self._replay.state() if self._own else None}
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self._frames, self._updates = state["frames"], state["updates"]
-        if self._own:
-            self._replay.load(state["replay"])
 
 
 def _rows(column: Array) -> Array:

@@ -69,7 +69,7 @@ class SelectorLearners(OffPolicyLearners):
         task = Task(method.build, len(groups), inputs, 0, spec.choices)
         task = task._replace(padded_inputs=policy.spec.padded_inputs[groups.members[:, 0]])
         settings = feeding(method, selector, n_step=n_step * self._hold)
-        super().__init__(settings, spec, DQNLearner(selector, task, context), None, context)
+        super().__init__(settings, spec, DQNLearner(selector, task, context), None)
 
     def ask(self) -> Parameters:
         """Beside evolved selectors, only its own extra team explores."""

@@ -1,12 +1,11 @@
 """Connected policies (Berseth et al. 2019): an upper policy learns through a lower one."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mahrl import registry
-from mahrl.core.arrays import Array, Flags, Metrics, Parameters, State
+from mahrl.core.arrays import Array, Flags, Metrics, Parameters
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
@@ -29,13 +28,14 @@ class ConnectedLearners(OffPolicyLearners):
     The lower policy learns by TD3 from the same replay, with a goal drawn afresh for each row.
     """
 
+    SAVED = OffPolicyLearners.SAVED | {"lower": "lower", "lower_updates": "_lower_updates"}
+
     def __init__(
         self,
         settings: "OffPolicy",
         connected: Connected,
         spec: Spec,
         task: Task,
-        new_learner: Callable[[Task], OffPolicyLearner],
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
@@ -46,15 +46,15 @@ class ConnectedLearners(OffPolicyLearners):
             below = below._replace(padded_inputs=task.padded_inputs + (~own).sum(axis=1))
         td3 = registry.find("method", "td3")
         self.lower: OffPolicyLearner = td3.LEARNER(td3(id="td3"), below, context)
-        upper = new_learner(task._replace(goals=goals, own_goals=own, lower=self.lower.actor))
+        above = task._replace(goals=goals, own_goals=own, lower=self.lower.actor)
         held = settings.model_copy(update={"n_step": settings.n_step * connected.hold})
-        super().__init__(held, spec, upper, scaler, context)
+        super().__init__(held, spec, settings.LEARNER(settings, above, context), scaler)
         self._lower_updates, self._lower_metrics = 0, list[Metrics]()
 
     def tell(self, result: Result) -> None:
         """Running statistics would shift what the lower policy sees, after it has learned."""
         if isinstance(self.scaler, Standardiser):
-            self.scaler.frozen = self._frames >= max(self._settings.warmup, LEAST_SAMPLES)
+            self.scaler.frozen = self._frames >= max(self.settings.warmup, LEAST_SAMPLES)
         super().tell(result)
 
     def champion(self) -> Parameters:
@@ -65,7 +65,7 @@ class ConnectedLearners(OffPolicyLearners):
         return due
 
     def update(self) -> None:
-        connected, since, report = self._connected, self._frames - self._settings.warmup, None
+        connected, since, report = self._connected, self._frames - self.settings.warmup, None
         due = int(connected.pretraining + connected.updates_per_frame * since)
         while self._frames and since >= 0 and self._lower_updates < due:
             report = self.lower.learn([self._with_drawn_goals()])
@@ -76,7 +76,7 @@ class ConnectedLearners(OffPolicyLearners):
 
     def _with_drawn_goals(self) -> Batch:
         """A step's reward is how much nearer it came."""
-        rng, connected, size = self.context.rng, self._connected, self._settings.batch
+        rng, connected, size = self.context.rng, self._connected, self.settings.batch
         rows = rng.integers(len(self.replay.ring), size=(len(self.groups), size))
 
         def column(name: str) -> Array:
@@ -113,11 +113,3 @@ class ConnectedLearners(OffPolicyLearners):
     def set_learned(self, learned: Parameters) -> None:
         super().set_learned(learned)
         self.lower.set_learned({name: learned[LOWER + name] for name in self.lower.tensors})
-
-    def state(self) -> State:
-        return super().state() | {"lower": self.lower.state(), "lower_updates": self._lower_updates}
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self.lower.load(state["lower"])
-        self._lower_updates = state["lower_updates"]

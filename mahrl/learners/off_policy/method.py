@@ -8,6 +8,7 @@ from mahrl.core.context import Context
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
 from mahrl.errors import SettingError
+from mahrl.learners.common.agents import AgentLearners
 from mahrl.learners.common.memory import learner_bytes
 from mahrl.learners.common.method import GradientMethod
 from mahrl.learners.common.settings import CentralSettings, SharedBy
@@ -21,7 +22,6 @@ from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import Switch, Whole, changed, key
 
 if TYPE_CHECKING:
-    from mahrl.learners.common.agents import AgentLearners
     from mahrl.policies.actors import Actor
 
 
@@ -62,7 +62,7 @@ class OffPolicy(ReplaySettings, GradientMethod):
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "AgentLearners":
+    ) -> AgentLearners:
         from mahrl.learners.off_policy.connected import ConnectedLearners
         from mahrl.learners.off_policy.training import OffPolicyLearners
 
@@ -71,10 +71,9 @@ class OffPolicy(ReplaySettings, GradientMethod):
         team = tuple(groups.of_agent.tolist()) if self.central else ()
         task = Task(partial(self.observer, spec), *sizes, self.central_size(spec), team)
         task = task.padded_for(spec, groups)
-        new = partial(self.LEARNER, self, context=context)
         if self.connected:
-            return ConnectedLearners(self, self.connected, spec, task, new, scaler, context)
-        return OffPolicyLearners(self, spec, new(task), scaler, context)
+            return ConnectedLearners(self, self.connected, spec, task, scaler, context)
+        return OffPolicyLearners(self, spec, self.LEARNER(self, task, context), scaler)
 
     def _critic_outputs(self) -> int:
         return 1

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Metrics, Parameters, State
-from mahrl.core.context import Context
+from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Metrics, Parameters
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
 from mahrl.learners.common.agents import AgentLearners, joined
@@ -31,8 +30,10 @@ PRIORITY_FLOOR = 1e-5
 
 
 class OffPolicyLearners(AgentLearners):
+    settings: "OffPolicy"
     algorithm: OffPolicyLearner
     replay: StreamReplay
+    SAVED = AgentLearners.SAVED | {"frames": "_frames", "updates": "_updates", "replay": "replay"}
 
     def __init__(
         self,
@@ -40,11 +41,8 @@ class OffPolicyLearners(AgentLearners):
         spec: Spec,
         learner: OffPolicyLearner,
         scaler: ObservationScaler | None,
-        context: Context,
     ) -> None:
-        rewards = settings.reward_scaler(spec, len(settings.groups(spec)))
-        super().__init__(settings, spec, scaler, rewards, context)
-        self._settings, self.algorithm = settings, learner
+        super().__init__(settings, spec, learner, scaler)
         streams, steps = (
             settings.envs * self.groups.members.shape[1],
             -(-settings.buffer // settings.envs),
@@ -61,7 +59,7 @@ class OffPolicyLearners(AgentLearners):
 
     def ask(self) -> Parameters:
         warming_up = (
-            {"warmup": np.ones(1, np.float32)} if self._frames < self._settings.warmup else {}
+            {"warmup": np.ones(1, np.float32)} if self._frames < self.settings.warmup else {}
         )
         return self.champion() | self.algorithm.exploration() | warming_up
 
@@ -75,7 +73,7 @@ class OffPolicyLearners(AgentLearners):
         return streams["acted"]
 
     def update(self) -> None:
-        settings, self._metrics = self._settings, []
+        settings, self._metrics = self.settings, []
         if self._frames < settings.warmup:
             return
         if self._frames:
@@ -95,10 +93,10 @@ class OffPolicyLearners(AgentLearners):
             np.moveaxis(each.reshape(-1, *rows.shape), 0, 2).reshape(len(rows), -1)
             for each in (self.scaled(steps) * acted, steps["terminated"])
         )
-        return discounted_returns(paid, ended, self._settings.gamma).reshape(-1, len(self.groups)).T
+        return discounted_returns(paid, ended, self.settings.gamma).reshape(-1, len(self.groups)).T
 
     def _learn_until(self, due: int) -> None:
-        settings = self._settings
+        settings = self.settings
         prioritised, report = settings.replay == "prioritised", None
         rows_each = (
             len(self.groups) * settings.batch * (len(self.spec.agents) if self.central else 1)
@@ -119,7 +117,7 @@ class OffPolicyLearners(AgentLearners):
             self.restate("q", times, np.ones(latest.shape, bool))
 
     def _batches(self, rows: Ints, weights: Doubles, count: int) -> list[Batch]:
-        settings, replay, rng = self._settings, self.replay, self.context.rng
+        settings, replay, rng = self.settings, self.replay, self.context.rng
         rewards, discounts, last = replay.look_ahead(
             rows, settings.n_step, settings.gamma, self.scaled
         )
@@ -203,12 +201,3 @@ class OffPolicyLearners(AgentLearners):
             for title, images in self.algorithm.pictures(played).items()
             for name, image in zip(self.groups.names, images, strict=True)
         }
-
-    def state(self) -> State:
-        counters = {"frames": self._frames, "updates": self._updates}
-        return super().state() | counters | {"replay": self.replay.state()}
-
-    def load(self, state: State) -> None:
-        super().load(state)
-        self._frames, self._updates = state["frames"], state["updates"]
-        self.replay.load(state["replay"])

@@ -1,6 +1,6 @@
 """ACKTR (Wu et al. 2017): A2C's loss, with natural gradient steps in a trust region."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -11,11 +11,9 @@ from mahrl.errors import SettingError
 from mahrl.learners.common.backend import Tensor, torch
 from mahrl.learners.on_policy.a2c import A2CLearner
 from mahrl.learners.on_policy.actor_critic import Rollout, Steps, row_weights
+from mahrl.learners.on_policy.kronecker import Kronecker, factors
 from mahrl.learners.on_policy.method import OnPolicy
 from mahrl.schema import Count, Positive, Settings, Share, changed, key, section
-
-if TYPE_CHECKING:
-    from mahrl.learners.on_policy.kronecker import Kronecker
 
 
 class KroneckerSettings(Settings):
@@ -29,9 +27,7 @@ class KroneckerSettings(Settings):
 class ACKTRLearner(A2CLearner):
     settings: "ACKTR"
 
-    def new_optimizer(self) -> "Kronecker":
-        from mahrl.learners.on_policy.kronecker import Kronecker
-
+    def new_optimizer(self) -> Kronecker:
         networks = filter(None, (self.actor, self.critic))
         shapes = [shape for each in networks for shape in each.shapes.tolist()]
         self.uses_autograd = True  # the Fisher pass needs it anyway
@@ -45,8 +41,6 @@ class ACKTRLearner(A2CLearner):
 
     def measure_fisher(self, steps: Steps) -> None:
         """By the likelihood of the actions taken, and of values with unit Gaussian noise."""
-        from mahrl.learners.on_policy.kronecker import factors
-
         actor, critic, log_std = self.weights.split_with_sizes(self.sizes, dim=1)
         noise = self.context.rng.standard_normal(steps.acted.shape, np.float32)
         normal, weights = torch.from_numpy(noise).to(actor.device), row_weights(steps.acted)

@@ -13,11 +13,9 @@ from mahrl.jobs import Table
 from mahrl.learners.common import losses
 from mahrl.learners.common.agents import AgentLearners, joined
 from mahrl.learners.common.distributions import mask_penalty
-from mahrl.learners.common.reward_settings import Demonstrations
 from mahrl.learners.on_policy.actor_critic import ActorCritic, Evaluation, Steps
 from mahrl.learners.on_policy.settings import ActorCriticMethod
 from mahrl.optimizer import Archive
-from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.planes import unpacked_rows
 from mahrl.replay.returns import discounted_returns
 
@@ -35,15 +33,9 @@ class View(NamedTuple):
 
 
 class ActorCritics(AgentLearners):
+    settings: ActorCriticMethod
     algorithm: ActorCritic
-
-    def __init__(
-        self, settings: ActorCriticMethod, algorithm: ActorCritic, scaler: ObservationScaler | None
-    ) -> None:
-        spec = algorithm.spec
-        rewards = settings.reward_scaler(spec, len(algorithm.groups), by_returns=True)
-        super().__init__(settings, spec, scaler, rewards, algorithm.context)
-        self.settings, self.algorithm = settings, algorithm
+    scales_by_returns = True
 
     def champion(self) -> Parameters:
         return self.algorithm.parameters()
@@ -152,8 +144,10 @@ class ActorCritics(AgentLearners):
         ended = frames["terminated"] | frames["truncated"]
         return discounted_returns(rewards * frames["acted"], ended, self.settings.gamma)
 
-    def demonstrated(self, archive: Archive, shown: Demonstrations) -> Table:
+    def demonstrated(self, archive: Archive) -> Table:
         """The frames of demonstrations, `paid`."""
+        shown = self.settings.demonstrations
+        assert shown
         frames = archive.demonstrations(shown.source, shown.episodes)
         needs = {"states": self.central == "state", "skill_rewards": self.settings.dense_rewards}
         for name in needs.keys() - frames.keys():

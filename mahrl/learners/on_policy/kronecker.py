@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from mahrl.core.arrays import State
+from mahrl.learners.common.backend import Tensor, autograd, torch
 from mahrl.learners.common.trainable import leaf
-from mahrl.networks.autograd import Use, bound_in_torch
 from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
 
@@ -33,8 +31,8 @@ def factors(
     A layer that is used several times, as a convolution is at each place, pools its uses: the
     first factor is their sum, and the second their mean. One that is not used has None.
     """
-    uses: list[list[Use]] = [[] for _ in network.shapes]
-    parts = bound_in_torch(network, leaf(weights), uses)
+    uses: list[list[autograd.Use]] = [[] for _ in network.shapes]
+    parts = autograd.bound_in_torch(network, leaf(weights), uses)
     total = log_likelihood(network(parts, inputs, inputs[..., :0], torch)[0]).sum()
     wanted = [use.outputs for layer in uses for use in layer]
     below = iter(torch.autograd.grad(total, wanted, materialize_grads=True))
@@ -52,7 +50,7 @@ def factors(
     return found
 
 
-def _rows_of(use: Use, width: int) -> Tensor:
+def _rows_of(use: "autograd.Use", width: int) -> Tensor:
     """[learners, rows, places, width]"""
     part, inputs = use.part, use.inputs.detach()
     if not isinstance(part, Convolution):

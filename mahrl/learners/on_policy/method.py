@@ -72,14 +72,12 @@ class OnPolicy(ImitationSettings):
 
         teacher = Teacher(learners) if self.transfer or self.teacher_acts else None
         auxiliaries: dict[str, Optimizer] = {"teacher": teacher} if teacher else {}
-        if self.demonstrations and self.demo_actors:
-            auxiliaries["demo_actors"] = DemoActing(learners, self.demonstrations, self.demo_actors)
-        if self.self_imitation and self.refresh:
-            auxiliaries["imitation"] = Refreshing(
-                learners, self.self_imitation, self.refresh, teacher
-            )
+        if self.demo_actors:
+            auxiliaries["demo_actors"] = DemoActing(learners, self.demo_actors)
+        if self.refresh:
+            auxiliaries["imitation"] = Refreshing(learners, teacher)
         elif self.self_imitation:
-            auxiliaries["imitation"] = SelfImitating(learners, self.self_imitation)
+            auxiliaries["imitation"] = SelfImitating(learners)
         return auxiliaries
 
     def rows_at_once(self) -> int:

@@ -32,7 +32,7 @@ class OnPolicyLearners(ActorCritics):
     def __init__(
         self, settings: "OnPolicy", algorithm: "A2CLearner", scaler: ObservationScaler | None
     ) -> None:
-        super().__init__(settings, algorithm, scaler)
+        super().__init__(settings, algorithm.spec, algorithm, scaler)
         self._shaping = LookBack(settings.shaping, settings.gamma) if settings.shaping else None
         self._first: list[list[Table]] = []  # the first samples' frames and streams
         self._shift: Tensor | None = None  # of the values, once the update is over

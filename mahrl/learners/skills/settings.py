@@ -7,7 +7,7 @@ from pydantic import field_validator, model_validator
 
 from mahrl.core.schedule import Rate
 from mahrl.core.spec import Spec
-from mahrl.errors import SettingError, suggest
+from mahrl.errors import refuse_unknown
 from mahrl.learners.off_policy.ddpg import DDPGSettings
 from mahrl.learners.off_policy.sac import SACSettings
 from mahrl.learners.off_policy.settings import BatchSettings
@@ -109,9 +109,7 @@ class SkillSettings(TD3Settings, SACSettings, BatchSettings):
     def check_fit(self, spec: Spec) -> None:
         self.focuses(spec)
         for name in self.stand_ins:
-            if name not in spec.skill_names:
-                reason = f"unknown skill; {suggest(name, spec.skill_names)}"
-                raise SettingError(f"stand_ins.{name}", reason)
+            refuse_unknown(name, spec.skill_names, f"stand_ins.{name}", "unknown skill")
 
     @property
     def last_frame(self) -> int | None:

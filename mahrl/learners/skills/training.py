@@ -13,7 +13,7 @@ from mahrl.learners.off_policy.learner import ROWS_AT_ONCE, Batch, OffPolicyLear
 from mahrl.learners.off_policy.sac import SACLearner
 from mahrl.learners.off_policy.td3 import TD3Learner
 from mahrl.learners.skills.settings import SkillSettings
-from mahrl.optimizer import Archive, Optimizer
+from mahrl.optimizer import Archive, CompositeOptimizer
 from mahrl.plans import ExtraTeam
 from mahrl.policies.inputs import standardised
 from mahrl.policies.options import Options
@@ -24,7 +24,7 @@ REPLAYED = ("observations", "actions", "skill_rewards", "terminated", "next_obse
 LEARNERS = {"td3": TD3Learner, "ddpg": DDPGLearner, "sac": SACLearner, "random": TD3Learner}
 
 
-class SkillLearners(Optimizer):
+class SkillLearners(CompositeOptimizer):
     """Provides "skills" [1, sets * skills, size].
 
     Every learner learns from any step of its set's agents, whichever skill acted in it, by its own
@@ -55,6 +55,7 @@ class SkillLearners(Optimizer):
         self._scales_rewards = settings.normalises_rewards(spec)
         self._is_scaled = np.tile(settings.normalised_skills(spec), len(self._sets))
         self.algorithm: OffPolicyLearner = LEARNERS[settings.learner](settings, task, context)
+        self.learning_parts = self.algorithm, self._rewards
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
         # The distinct places that skills read from; a skill that reads each; each skill's place.
         self._views = np.unique(
@@ -207,13 +208,6 @@ class SkillLearners(Optimizer):
     def metrics(self) -> Metrics:
         fill = sum(map(len, self.replays)) / sum(replay.capacity for replay in self.replays)
         return self._learning | self._use | {"replay/fill": fill, "replay/updates": self._updates}
-
-    def learned(self) -> Parameters:
-        return self.algorithm.learned() | self._rewards.learned()
-
-    def set_learned(self, learned: Parameters) -> None:
-        self.algorithm.set_learned(learned)
-        self._rewards.set_learned(learned)
 
     def _design(self) -> State:
         """The skills' names, and all that another run must share to use them."""
