@@ -1,6 +1,6 @@
 """Soft Q-learning for discrete actions: the target takes a soft maximum (Haarnoja et al. 2017)."""
 
-import numpy as np
+import math
 
 from mahrl.learners.off_policy.learner import OffPolicyLearner, Report
 from mahrl.learners.off_policy.method import OffPolicy
@@ -11,14 +11,15 @@ class SoftQLearner(OffPolicyLearner):
     def __init__(self, settings, task, context):
         super().__init__(settings, task, context)
         self.actor = self.new_actor(self.actions.options)  # a value for each action
-        self.target_actor = self.new_target("targets", self.actor)
+        self.target_actor = self.new_target("target_q", self.actor)
 
     def critic_loss(self, q, target):
         return (q - target).square()
 
     def update(self, batch):
         alpha = self.settings.temperature
-        next_q = self.target_actor(batch.next_observations).masked_fill(~batch.next_mask, -np.inf)
+        next_q = self.target_actor(batch.next_observations)
+        next_q = next_q.masked_fill(~batch.next_mask, -math.inf)
         soft_value = alpha * (next_q / alpha).logsumexp(dim=2, keepdim=True)
         target = batch.rewards + batch.discounts * soft_value
         q = self.actor(batch.observations).gather(2, self.actions.places(batch.actions))
@@ -27,7 +28,7 @@ class SoftQLearner(OffPolicyLearner):
         return Report(q, target)
 
     def exploration(self):
-        return {"epsilon": np.float32([self.settings.epsilon])}
+        return {"epsilon": self.settings.epsilon}
 
 
 class SoftQ(OffPolicy):

@@ -138,9 +138,12 @@ def resume(
             config = resolve([*layers, given])
             _permit_cluster(config, given)
         refuse_changes(begun, config, MAY_CHANGE_ON_RESUME, "when a run resumes")
+        remarks = schedule_remarks(begun, config)
         if checkpoint:
             refuse_spent_budget(begun, config, checkpoint["loop"]["counters"])
-            checkpoint = run.checkpoint_for(checkpoint, config.budget.frames)
+            if checkpoint["closing"] not in (None, config.budget.frames):
+                remarks.append("Its last rounds were cut to fit its budget, so they play again")
+                checkpoint = run.before_closing(checkpoint)
         trained = trained_as(run)[1] if run.kept_team_file.exists() else None
         if trained and (reason := config.spec.mismatch(trained)):
             raise InputError(f"domain: the run cannot go on in the world as it is now: {reason}")
@@ -157,7 +160,7 @@ def resume(
                 code.is_mine(run),
                 quiet,
                 accept_changes=accept_changes,
-                remarks=schedule_remarks(begun, config),
+                remarks=remarks,
             )
     return run
 

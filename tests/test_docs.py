@@ -21,7 +21,7 @@ TINY = ["workers=0", "budget.generations=2", "validation.episodes=2", "test.epis
 # Placeholders, a window, and what other tests install or start.
 NOT_RUN = re.compile(r"my_file|HEAD:|in a window|courier|pong")
 # What a page takes an earlier run to be.
-EARLIER = {"trained": "rover_2uav", "grids": "power_puzzle_fractal"}
+EARLIER = {"trained": "rover_2uav"}
 
 
 def blocks(page):
@@ -49,7 +49,7 @@ def _tiny(monkeypatch):
 
 
 @pytest.mark.usefixtures("_tiny")
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
     for folder in ("examples", "examples/tutorial"):

@@ -41,3 +41,23 @@ def test_a_subclass_that_changes_a_loss_never_gets_the_written_out_gradient(name
     run = train_on("Dial", "still.py:Still", 1400, f"domain.smooth={name != 'DQN'}")
     first, last = (mahrl.load(run.path, at).parameters["members"] for at in (0, "last"))
     np.testing.assert_array_equal(first, last)
+
+
+def test_a_learner_logs_a_metric_of_its_own_and_mappo_keeps_its_defaults():
+    method = KL_PPO.replace("PenalisedPPO", "PenalisedMAPPO")
+    rows = train_on("Contest", method, 3000, "domain.payoff=[[1,1],[1,1]]").metrics
+    assert 0 < rows[1]["kl/dog"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("dim=2, keepdim=True", "dim=2", r"losses should have the shape \[..., 1\]"),
+        ('{"epsilon"', '{"sigma"', "exploration gave sigma"),
+        ('"target_q"', '"actors"', "two tensors called 'actors'"),
+    ],
+)
+def test_a_slip_that_would_silently_spoil_a_method_is_named(old, new, message):
+    Path("slip.py").write_text((ROOT / "examples/soft_q.py").read_text().replace(old, new))
+    with pytest.raises(mahrl.RunError, match=message):
+        train_on("Dial", "slip.py:SoftQ", 1400)

@@ -85,3 +85,9 @@ def test_a_wage_for_staying_alive_is_not_centred_away():
     scaler = CentredScaler(1, 0.9, by_returns=False)
     scaler.add(table := steps([5.0] * 5, [1, 2, 1, 2, 3], [0, 1, 0, 0, 1]))
     assert scaler(table["rewards"], table["terminated"]).ravel() == pytest.approx([1] * 5)
+
+
+def test_cloning_only_actions_keeps_no_units_of_reward():
+    mahrl.record("outsiders:Dial", "shown", by="random", episodes=2, quiet=True)
+    run = train_on("Dial", "clone", 20, "method.demonstrations.source=shown")
+    assert "reward_units" not in run.read_checkpoint()["loop"]["learned"]["learners"]

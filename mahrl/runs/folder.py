@@ -117,13 +117,8 @@ class RunFolder:
         backup = None if keeps_previous else self.previous_checkpoint_file
         files.write_state(self.checkpoint_file, "checkpoint", state, backup)
 
-    def checkpoint_for(self, latest: State, frames: int | None) -> State:
-        """The one to resume from, under a budget of so many frames.
-
-        A run's last rounds are cut to fit its budget. Under another, they are played again whole.
-        """
-        if latest["closing"] in (None, frames):
-            return latest
+    def before_closing(self, latest: State) -> State:
+        """The last checkpoint before the run's rounds were cut to fit its budget."""
         with suppress(InputError):  # the file before is gone or damaged
             if (before := _read_checkpoint(self.previous_checkpoint_file))["closing"] is None:
                 return before

@@ -113,7 +113,12 @@ class AgentLearners(CompositeOptimizer):
             metrics[metric] = mean
 
     def metrics(self) -> Metrics:
-        return self.by_group(self._metrics)
+        metrics, logged, groups = self.by_group(self._metrics), self.algorithm.logged, self.groups
+        while logged:
+            name, values = logged.popitem()
+            means = values.float().mean(dim=(-2, -1)).reshape(-1, len(groups)).mean(dim=0).tolist()
+            metrics |= self.by_group([{name: mean} for mean in means])
+        return metrics
 
     def by_group(self, each: list[Metrics], prefix: str = "") -> Metrics:
         return {

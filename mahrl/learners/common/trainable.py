@@ -23,9 +23,16 @@ class Trainable:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.tensors: dict[str, Tensor] = {}
+        self.logged: dict[str, Tensor] = {}
         self.optimizers: dict[str, optimizers.GradientOptimizer] = {}
 
+    def log(self, name: str, values: Tensor) -> None:
+        """Report each learner's mean of `values` [..., learners, rows, *] as a metric."""
+        self.logged[name] = values.detach()
+
     def own(self, name: str, weights: "Floats | Tensor") -> Tensor:
+        if name in self.tensors:
+            raise RunError(f"{type(self).__name__} has two tensors called {name!r}; rename one")
         self.tensors[name] = torch.as_tensor(weights, device=self.context.device).clone()
         return self.tensors[name]
 

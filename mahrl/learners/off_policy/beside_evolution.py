@@ -26,7 +26,7 @@ class RLActor(OffPolicyLearners):
     """It plays an extra team beside the populations', and is never the champion."""
 
     def ask(self) -> Parameters:
-        return self.algorithm.exploration()
+        return self.algorithm.exploration_parameters()
 
     def extra_teams(self) -> list[ExtraTeam]:
         return [ExtraTeam({"members": self.members()})]
@@ -76,7 +76,7 @@ class SelectorLearners(OffPolicyLearners):
         return {"epsilon": np.zeros(1, np.float32)} if self._is_extra else super().ask()
 
     def extra_teams(self) -> list[ExtraTeam]:
-        own = {"members": self.members()} | self.algorithm.exploration()
+        own = {"members": self.members()} | self.algorithm.exploration_parameters()
         return [ExtraTeam(own)] if self._is_extra else []
 
     def champion(self) -> Parameters:

@@ -1,8 +1,5 @@
 """DDPG (Lillicrap et al. 2016), and with central critics, MADDPG (Lowe et al. 2017)."""
 
-import numpy as np
-
-from mahrl.core.arrays import Parameters
 from mahrl.core.context import Context
 from mahrl.core.schedule import Rate
 from mahrl.learners.common.backend import Tensor, autograd, torch
@@ -89,10 +86,9 @@ class DDPGLearner(OffPolicyLearner):
             torch.cat([batch.next_observations, team.next_seen, expected.flatten(2)], dim=2),
         )
 
-    def exploration(self) -> Parameters:
-        scale = np.array([self.now(self.settings.noise)], np.float32)
+    def exploration(self) -> dict[str, float]:
         wanted = {"noise": self.actions.continuous, "epsilon": self.actions.options}
-        return {name: scale for name, count in wanted.items() if count}
+        return {name: self.now(self.settings.noise) for name, count in wanted.items() if count}
 
 
 class DDPG(DDPGSettings, OffPolicy):

@@ -1,8 +1,5 @@
 """Deep Q-learning (Mnih et al. 2015). With several choices, Q is the sum of one value for each."""
 
-import numpy as np
-
-from mahrl.core.arrays import Parameters
 from mahrl.core.context import Context
 from mahrl.core.schedule import Chance, Rate, Schedule
 from mahrl.core.spec import Spec
@@ -60,8 +57,8 @@ class DQNLearner(OffPolicyLearner):
         self.actor.minimise(loss, self.now(self.settings.rate))
         return q
 
-    def exploration(self) -> Parameters:
-        return {"epsilon": np.array([self.now(self.settings.epsilon)], np.float32)}
+    def exploration(self) -> dict[str, float]:
+        return {"epsilon": self.now(self.settings.epsilon)}
 
 
 class DQN(DQNSettings, OffPolicy):

@@ -9,6 +9,7 @@ import numpy as np
 from mahrl.core.arrays import Array, Doubles, Flags, Ints, Metrics, Parameters
 from mahrl.core.context import Context
 from mahrl.core.spec import Spec
+from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.learners.common.backend import Tensor, optimizers, torch
 from mahrl.learners.common.losses import masked
@@ -164,9 +165,14 @@ class OffPolicyLearner(Trainable, ABC):
             return chosen
         return masked(self.task.lower.frozen(observations, chosen).tanh(), self.own_actions)
 
-    def exploration(self) -> Parameters:
-        """The job's parameters that say how to explore."""
+    def exploration(self) -> dict[str, float]:
+        """The deviation of the "noise" on continuous values, and the "epsilon" of choices."""
         return {}
+
+    def exploration_parameters(self) -> Parameters:
+        if unknown := (given := self.exploration()).keys() - {"noise", "epsilon"}:
+            raise RunError(f"exploration gave {', '.join(unknown)}; actors know noise and epsilon")
+        return {name: np.full(1, value, np.float32) for name, value in given.items()}
 
     def value(self, outputs: Tensor) -> Tensor:
         """[..., 1] What a critic's outputs say that an action is worth."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import cast
 
+from mahrl.errors import RunError
 from mahrl.learners.common.backend import Tensor, autograd, optimizers
 from mahrl.learners.common.distributions import joined
 from mahrl.learners.common.trainable import gradient, leaf
@@ -49,6 +50,8 @@ class Model:
 
     def minimise(self, losses: Tensor, rate: float) -> None:
         """Take one step down the gradient of their sum."""
+        if losses.dim() and losses.shape[-1] > 1:  # most likely, two shapes were broadcast
+            raise RunError(f"losses should have the shape [..., 1], not {list(losses.shape)}")
         self.step(gradient(losses, self._leaf), rate)
 
     def step(self, gradient: Tensor, rate: float) -> None:

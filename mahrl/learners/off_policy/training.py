@@ -61,7 +61,7 @@ class OffPolicyLearners(AgentLearners):
         warming_up = (
             {"warmup": np.ones(1, np.float32)} if self._frames < self.settings.warmup else {}
         )
-        return self.champion() | self.algorithm.exploration() | warming_up
+        return self.champion() | self.algorithm.exploration_parameters() | warming_up
 
     def tell(self, result: Result) -> None:
         streams = self.streams(result)
@@ -181,7 +181,7 @@ class OffPolicyLearners(AgentLearners):
 
     def metrics(self) -> Metrics:
         ring = self.replay.ring
-        exploring = {f"exploration/{k}": v.item() for k, v in self.algorithm.exploration().items()}
+        exploring = {f"exploration/{k}": v for k, v in self.algorithm.exploration().items()}
         stored = {"replay/fill": len(ring) / ring.capacity, "replay/updates": self._updates}
         return super().metrics() | exploring | stored
 
