@@ -35,9 +35,14 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
             zip(spec.agents, map(_space, spec.observation_spaces), strict=True)
         )
         self.action_spaces = dict(zip(spec.agents, map(_space, spec.action_spaces), strict=True))
-        middle, half = (np.array([each.scale[i] for each in spec.action_spaces]) for i in (0, 1))
+        middle, half = np.zeros(spec.own_values.shape), np.ones(spec.own_values.shape)
+        middle[spec.own_values], half[spec.own_values] = np.hstack(
+            [each.scale[:2] for each in spec.action_spaces]
+        )
         self._units = (middle, half) if middle.any() or (half != 1).any() else None
+        self._sizes = [each.continuous for each in spec.action_spaces]
         self._observed = (len(spec.agents), *spec.observation_spaces[0].shape)
+        self._are_alike = len(set(spec.observation_spaces)) == 1
         self._skills = spec.skill_names
         self._actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
         self._rng = np.random.default_rng()
@@ -121,12 +126,11 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
                     raise InputError(f"{name} needs an action in {space}, not {given!r}")
                 self._actions[0, i] = given
             return
-        size = self._actions.shape[2]
-        for i, name in enumerate(self.agents):
+        for i, (name, size) in enumerate(zip(self.agents, self._sizes, strict=False)):
             try:
                 if len(actions[name]) != size:  # one value would be broadcast
                     raise ValueError
-                self._actions[0, i] = actions[name]
+                self._actions[0, i, :size] = actions[name]
             except (KeyError, TypeError, ValueError):
                 given = actions.get(name)
                 raise InputError(
@@ -136,7 +140,11 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
             self._actions[0] = (self._actions[0] - self._units[0]) / self._units[1]
 
     def _observations(self) -> dict[str, Floats]:
-        rows = self.domain.observations.copy().reshape(self._observed)
+        rows = self.domain.observations[0].copy()
+        if not self._are_alike:
+            spaces = zip(self.agents, rows, self.domain.spec.observation_spaces, strict=True)
+            return {name: row[: space.width].reshape(space.shape) for name, row, space in spaces}
+        rows = rows.reshape(self._observed)
         return {name: rows[i] for i, name in enumerate(self.agents)}
 
 

@@ -29,6 +29,9 @@ CATALOGUE = {
         "key_door": "mahrl.domains.key_door.settings:KeyDoorSettings",
         "life": "mahrl.domains.life.settings:LifeSettings",
         "power_puzzle": "mahrl.domains.power_puzzle.settings:PowerPuzzleSettings",
+        "foraging": "mahrl.domains.foraging.settings:ForagingSettings",
+        "warehouse": "mahrl.domains.warehouse.settings:WarehouseSettings",
+        "particles": "mahrl.domains.particles.settings:ParticlesSettings",
         "atari": "mahrl.domains.atari.settings:AtariSettings",
     },
     "method": {
@@ -38,6 +41,8 @@ CATALOGUE = {
         "mappo": "mahrl.learners.on_policy.ppo:MAPPO",
         "matd3": "mahrl.learners.off_policy.td3:MATD3",
         "maddpg": "mahrl.learners.off_policy.ddpg:MADDPG",
+        "qmix": "mahrl.learners.value_decomposition.qmix:QMIX",
+        "vdn": "mahrl.learners.value_decomposition.vdn:VDN",
         "ppo": "mahrl.learners.on_policy.ppo:PPO",
         "a2c": "mahrl.learners.on_policy.a2c:A2C",
         "a3c": "mahrl.learners.on_policy.a3c:A3C",

@@ -35,7 +35,7 @@ def test_a_subclass_that_changes_a_loss_never_gets_the_written_out_gradient(name
         f"from mahrl.learners.off_policy.{name.lower()} import {name}, {name}Learner\n"
         f"class StillLearner({name}Learner):\n"
         "    def critic_loss(self, q, *more): return 0 * q.sum(dim=-1, keepdim=True)\n"
-        "    def actor_loss(self, q, *more): return 0 * q.sum(dim=0)\n"
+        "    def actor_loss(self, q, *more): return 0 * q.view(-1, *q.shape[-3:]).sum(dim=0)\n"
         f"class Still({name}):\n    LEARNER = StillLearner\n"
     )
     run = train_on("Dial", "still.py:Still", 1400, f"domain.smooth={name != 'DQN'}")

@@ -97,7 +97,8 @@ class _Model:
 
     def _seen(self, policy: Actor, given: _Given) -> Value:
         seen = policy.inputs.scaled(given.observations, given.parameters.get("scaler", [None])[0])
-        return self._timed(seen, policy.inputs, policy.spec)
+        seen, ids = self._timed(seen, policy.inputs, policy.spec), policy.inputs.ids
+        return self.graph.concatenate([seen, seen[..., :1] * 0 + np.eye(ids)], 2) if ids else seen
 
     def _actor(self, policy: Actor, given: _Given) -> tuple[Value, Value]:
         graph, spec = self.graph, policy.spec

@@ -48,7 +48,8 @@ class Method(Part, ABC):
     def misfit(self, spec: Spec, trained: Spec, any_numbers: bool = False) -> str | None:
         """`Spec.mismatch`, for its own networks."""
         any_size = any(isinstance(each, MapArchitecture) for _, each in self.walk(""))
-        return spec.mismatch(trained, any_numbers, any_size)
+        has_ids = getattr(self, "agent_id", False)
+        return spec.mismatch(trained, any_numbers and not has_ids, any_size)
 
     def variants(self, spec: Spec) -> dict[str, Parameters]:
         """Further parameters under which its team is also tested, by the name of their scores."""
@@ -84,6 +85,14 @@ class Method(Part, ABC):
     def footprint(self, spec: Spec) -> dict[str, int]:
         """About how many bytes its parts need, under the keys that set each part's size."""
         return {}
+
+
+def unless_discrete(spec: Spec) -> str | None:
+    """The objection of a method that learns a value for each option."""
+    for agent, space in zip(spec.agents, spec.action_spaces, strict=True):
+        if space.kind == "Box":
+            return f"needs discrete actions, and {agent} has {space}"
+    return None
 
 
 def unless_bounded_box(spec: Spec) -> str | None:

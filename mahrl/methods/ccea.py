@@ -51,7 +51,8 @@ class CCEA(InputSettings, CoevolutionSettings, Method):
         def behaviour(genomes: Floats, transitions: Table, agent: int) -> Floats:
             scales = scaler.scales[:, agent] if scaler else None
             seen, times = transitions["observations"][:, agent], transitions["next_times"] - 1
-            return np.tanh(cross(actor, genomes, self.inputs(spec)(seen, times[:, None], scales)))
+            inputs = self.inputs(spec)(seen, times[:, None], scales, np.array([agent]))
+            return np.tanh(cross(actor, genomes, inputs))
 
         migration = self.migration(spec, scaler, context)
         blind = int(self.normalises(spec))  # the first generation only gathers statistics

@@ -54,7 +54,9 @@ class MERL(CCEA):
         from mahrl.learners.off_policy.beside_evolution import RLActor, feeding
         from mahrl.populations.coevolution import Migration
 
-        settings = feeding(self, self.learner, time_feature=self.time_feature)
+        settings = feeding(
+            self, self.learner, time_feature=self.time_feature, agent_id=self.agent_id
+        )
         sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
         task = Task(partial(self.observer, spec), *sizes).padded_for(spec, self.groups(spec))
         learners = RLActor(settings, spec, TD3Learner(self.learner, task, context), scaler)

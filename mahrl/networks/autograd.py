@@ -12,8 +12,10 @@ from mahrl.networks.base import Network
 from mahrl.networks.convolution import Convolution
 from mahrl.networks.cpu import pieces
 from mahrl.networks.cpu.graph_pieces import in_pieces
+from mahrl.networks.cpu.gru import UnrolledGRU
 from mahrl.networks.cpu.kernels import LEAST_HALVED
 from mahrl.networks.dense import Dense
+from mahrl.networks.recurrent import Recurrent
 
 
 class Use(NamedTuple):
@@ -67,6 +69,11 @@ def unrolled(
     The others are [networks, steps * streams, *]. Memory is blank where an episode `starts`.
     """
     parts, outputs, memories = bound(network, weights), [], []
+    if type(network) is Recurrent and network.cell == "gru" and weights.is_cpu:
+        steps = encode(network, weights, inputs), starts, acted, memory
+        feedback = network.parts[1], network.split(weights)[1].contiguous()
+        memory = UnrolledGRU.apply(*feedback, *steps)  # type: ignore[no-untyped-call]
+        return parts[2](memory), memory
     columns = (
         each.split(memory.shape[1], 1) for each in (encode(network, weights, inputs), starts, acted)
     )

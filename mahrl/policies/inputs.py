@@ -1,4 +1,4 @@
-"""What a network is given: an observation, normalised or not, and perhaps the time left."""
+"""What a network is given: an observation, normalised or not, and perhaps the time and an id."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
@@ -51,24 +51,32 @@ class Inputs:
     horizon: int | None = None  # with one, the share of it that remains is appended
     scale: float = 1.0  # of observations that are not normalised
     picture: Picture | None = None  # a scaler may then hold a value for each channel
+    ids: int = 0  # the last values say which of so many agents it is
 
     @classmethod
-    def of(cls, observed: int, spec: Spec, time_feature: bool) -> "Inputs":
-        scale = 1 / HIGHEST_BYTE if spec.sees_bytes else 1.0
-        if not time_feature:
-            return cls(observed, None, scale, spec.picture)
-        if spec.steps is None:
+    def of(cls, observed: int, spec: Spec, time_feature: bool, agent_id: bool = False) -> "Inputs":
+        scale, ids = 1 / HIGHEST_BYTE if spec.sees_bytes else 1.0, len(spec.agents) * agent_id
+        if time_feature and spec.steps is None:
             reason = "the domain states no episode length; set domain.max_episode_steps"
             raise SettingError("time_feature", reason)
-        return cls(observed + 1, spec.steps, scale, spec.picture)
+        horizon = spec.steps if time_feature else None
+        return cls(observed + time_feature + ids, horizon, scale, spec.picture, ids)
 
-    def __call__(self, observations: Array, times: Array, scaler: Floats | None) -> Floats:
-        """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *]."""
+    def __call__(
+        self, observations: Array, times: Array, scaler: Floats | None, agents: Array | None = None
+    ) -> Floats:
+        """[..., size] from observations [..., *], and times [..., 1] and scaler [2, ..., *].
+
+        `agents` [..., 1] says whose they are, unless their last axis but one is all the agents.
+        """
         observations = cast(Floats, self.scaled(observations, scaler))
-        if self.horizon is None:
+        if self.horizon is None and not self.ids:
             return observations
         inputs = np.empty((*observations.shape[:-1], self.size), np.float32)
-        inputs[..., :-1], inputs[..., -1:] = observations, self.remaining(times)
+        width, first_id, ids = observations.shape[-1], self.size - self.ids, np.arange(self.ids)
+        inputs[..., :width], inputs[..., width:first_id] = observations, self.remaining(times)
+        if self.ids:
+            inputs[..., first_id:] = ids == (ids[:, None] if agents is None else agents)
         return inputs
 
     def scaled(self, observations: Any, scaler: Floats | None) -> Any:
@@ -110,9 +118,12 @@ class InputSettings(NetworkSettings):
         None, "A picture of bytes that is not normalised is divided by this; null is its Box's top."
     )
     time_feature: bool = key(False, "Give networks the share of the episode's steps that remains.")
+    agent_id: bool = key(
+        False, "Tell networks which agent they act for, so that sharers can differ."
+    )
 
     def inputs(self, spec: Spec) -> Inputs:
-        return Inputs.of(spec.observation_size, spec, self.time_feature)
+        return Inputs.of(spec.observation_size, spec, self.time_feature, self.agent_id)
 
     def variants(self, spec: Spec) -> dict[str, Parameters]:
         return self.actor(spec).columns()
@@ -167,7 +178,7 @@ class InputSettings(NetworkSettings):
     def check_network(self, spec: Spec) -> None:
         if isinstance(self.network, MapArchitecture):
             reason = f"has no use with a {self.network.id} network, which reads the map as it is"
-            self.refuse_unused([*self.network.IDLES, "time_feature"], reason)
+            self.refuse_unused([*self.network.IDLES, "time_feature", "agent_id"], reason)
             if self.normalise_observations == "elementwise":
                 raise SettingError("normalise_observations", "would tie the network to one size")
         else:

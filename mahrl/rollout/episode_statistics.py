@@ -36,6 +36,8 @@ class EpisodeStatistics:
             names = [f"return/{name}" for name in (*domain.spec.agents, *sides.names)]
             columns = [*np.where(took_part, totals[0], np.nan).T, *self._by_side[-1][0].T]
             metrics |= zip(names, columns, strict=True)
+        elif totals.shape[2] > 1:
+            metrics.setdefault("summed_return", totals[0].sum(axis=1))
         self._closed.append((episodes, means, domain.times[episodes], metrics))
         self.totals[:, episodes] = 0
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from mahrl.core.arrays import Array, Flags, Floats, Metrics
+from mahrl.core.arrays import Array, Flags, Floats, Ints, Metrics
 from mahrl.core.spec import Spec
+from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
 from mahrl.learners.common.settings import AgentLearnerSettings
 from mahrl.learners.common.trainable import Trainable
@@ -44,6 +45,7 @@ class AgentLearners(CompositeOptimizer):
         self.learning_parts = algorithm, self.reward_scaler
         self.bonuses: list[Callable[[Table], Array]] = []  # further rewards for a segment's streams
         self._dense = {spec.skill_names.index(k): v for k, v in settings.dense_rewards.items()}
+        self._sides = Groups.of_sides(spec)
         self._states = Moments(1, spec.state_size if self.central == "state" else 0)
 
     def paid(self, frames: Table) -> Table:
@@ -52,6 +54,10 @@ class AgentLearners(CompositeOptimizer):
         if self._dense or settings.reward_weight != 1:
             dense = sum(frames["skill_rewards"][..., i] * each for i, each in self._dense.items())
             rewards = settings.reward_weight * rewards + dense
+        if share := settings.team_reward:
+            side, sizes = self._sides.of_agent, self._sides.sizes
+            means = rewards @ np.eye(len(sizes))[side] / sizes
+            rewards = (1 - share) * rewards + share * means[:, side]
         if settings.reward_mode != "raw":
             rewards = np.sign(rewards) * (
                 np.log1p(abs(rewards)) if settings.reward_mode == "log" else 1
@@ -78,16 +84,25 @@ class AgentLearners(CompositeOptimizer):
         if self.central == "state":
             self._states.add(frames["states"][None], np.ones((1, len(frames["states"])), bool))
 
-    def inputs(self, observations: Floats, times: Array) -> Floats:
-        """The networks' inputs, for observations [groups, *, *, size] and times [groups, *, *]."""
-        return self.inputs_under(self.scales(), observations, times)
+    def inputs(self, observations: Floats, times: Array, rows: Ints | None = None) -> Floats:
+        """The networks' inputs, for observations [groups, *, streams, size] and their times.
+
+        For a selection from the streams, `rows` [groups or 1, ...] says where each was taken from.
+        """
+        members, agents = self.groups.members, None
+        if self._inputs.ids:
+            seats = (np.arange(times.shape[2])[None] if rows is None else rows) % members.shape[1]
+            owners = np.take_along_axis(members, seats, axis=1)
+            agents = owners.reshape(len(members), -1, times.shape[2], 1)
+        return self._inputs(observations, times[..., None], self.scales(), agents)
 
     def scales(self) -> Floats | None:
         """What the scaler now is, for one who must go on seeing things alike."""
         return self.scaler.scales[:, self.groups.members[:, :1], None] if self.scaler else None
 
     def inputs_under(self, scales: Floats | None, observations: Floats, times: Array) -> Floats:
-        return self._inputs(observations, times[..., None], scales)
+        """With no agent's id."""
+        return self._inputs(observations, times[..., None], scales, np.array([-1]))
 
     def team_inputs(self, observations: Floats, times: Array) -> Floats:
         """The same, for observations [..., agents, size] and times [...]."""

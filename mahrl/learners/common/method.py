@@ -21,7 +21,7 @@ from mahrl.policies.base import Policy
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.schema import REPLACED, Count, Positive, Settings, Widths, key, section
 
-_FOR_THE_WHOLE_TEAM = ("demonstrations", "teacher", "refresh")
+_FOR_THE_WHOLE_TEAM = ("demonstrations", "teacher", "refresh", "team_reward")
 
 
 class OwnKeys(Settings):

@@ -54,6 +54,9 @@ class RewardSettings(Settings):
         {}, "Skill rewards added to each agent's own, with their weights: `{go_to_A: 0.1}`."
     )
     reward_weight: Amount = key(1.0, "The weight of the domain's own reward beside them.")
+    team_reward: Share = key(
+        0.0, "The share of each agent's reward that is replaced by the mean over its side."
+    )
     reward_mode: Literal["raw", "sign", "log"] = key(
         "raw", "What is learned from: r, sign(r), or sign(r) ln(1 + |r|). Scores are always raw."
     )

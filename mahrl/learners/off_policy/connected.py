@@ -90,12 +90,12 @@ class ConnectedLearners(OffPolicyLearners):
         left, no_mask = remaining(goals, moved), column("action_mask")
         lengths = [np.linalg.norm(each, axis=3, keepdims=True) for each in (goals, left)]
         arrays = (
-            np.concatenate([self.inputs(before, times - 1), goals], axis=3),
+            np.concatenate([self.inputs(before, times - 1, rows), goals], axis=3),
             no_mask,
             column("actions"),
             lengths[0] - lengths[1],
             ~column("terminated")[..., None] * np.float32(connected.gamma),
-            np.concatenate([self.inputs(after, times), left], axis=3),
+            np.concatenate([self.inputs(after, times, rows), left], axis=3),
             no_mask,
             column("acted")[..., None] / np.float32(size),
             rng.standard_normal((*times.shape, self.spec.continuous), np.float32),

@@ -9,6 +9,7 @@ from mahrl.learners.common.trainable import by_hand
 from mahrl.learners.off_policy import gradients
 from mahrl.learners.off_policy.learner import Batch, OffPolicyLearner, Report, Task
 from mahrl.learners.off_policy.method import OffPolicy
+from mahrl.methods.base import unless_discrete
 from mahrl.schema import Count, Settings, key
 
 
@@ -68,10 +69,7 @@ class DQN(DQNSettings, OffPolicy):
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
-        for agent, space in zip(spec.agents, spec.action_spaces, strict=True):
-            if space.kind == "Box":
-                return f"needs discrete actions, and {agent} has {space}"
-        return None
+        return unless_discrete(spec)
 
     def check_fit(self, spec: Spec) -> None:
         reason = "needs a gradient through actions, and dqn's are discrete"

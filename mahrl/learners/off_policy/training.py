@@ -135,12 +135,12 @@ class OffPolicyLearners(AgentLearners):
             return cut(replay.take(name, at))
 
         arrays: tuple[Array, ...] = (
-            self.inputs(column("observations", rows), column("next_times", rows) - 1),
+            self.inputs(column("observations", rows), column("next_times", rows) - 1, rows),
             column("action_mask", rows),
             column("actions", rows),
             cut(rewards)[..., None].astype(np.float32),
             cut(discounts)[..., None].astype(np.float32),
-            self.inputs(column("next_observations", last), column("next_times", last)),
+            self.inputs(column("next_observations", last), column("next_times", last), last),
             column("next_action_mask", last),
             cut(shares)[..., None].astype(np.float32),
             cut(rng.standard_normal((*rows.shape, self.algorithm.normals), np.float32)),

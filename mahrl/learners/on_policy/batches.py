@@ -103,9 +103,9 @@ class ActorCritics(AgentLearners):
         rows = np.flatnonzero((streams["acted"] & ~known & ~streams["terminated"]).any(axis=0))
         values = values.roll(-known.shape[2], dims=1)
         if len(rows):
-            picked = (each.reshape(len(each), 1, -1, *each.shape[3:])[:, :, rows] for each in after)
+            seen, times = (x.reshape(len(x), 1, -1, *x.shape[3:])[:, :, rows] for x in after)
             values[:, rows] = self.algorithm.values(
-                self.rows(self.inputs(*picked)), memory[:, rows]
+                self.rows(self.inputs(seen, times, rows[None])), memory[:, rows]
             )
         return values
 

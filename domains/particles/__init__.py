@@ -1,0 +1,1 @@
+"""Three tasks of the multi-agent particle environment, MPE."""

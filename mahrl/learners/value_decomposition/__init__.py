@@ -1,0 +1,1 @@
+"""Q-learning for a team, whose value is a mix of its agents' values."""
