@@ -44,9 +44,10 @@ class CoevolutionSettings(NetworkSettings):
     CARRIED = frozenset({"population", "episodes", "hidden"})
 
     population: Annotated[Count, Field(ge=2)] = key(40, "Members in each population.")
-    population_per: PopulationPer = key(
-        "agent",
-        "A member is one agent's network, one that all agents of a type use, or a whole team's.",
+    population_per: PopulationPer | None = key(
+        None,
+        "A member is one `agent`'s network, one that all agents of a `type` use, or a whole "
+        "`team`'s. Null is `agent`, or with opposed sides, `type`.",
     )
     episodes: Count = key(
         10, "Episodes for each team in a generation; all teams get the same ones."
@@ -97,7 +98,12 @@ class CoevolutionSettings(NetworkSettings):
 
     def groups(self, spec: Spec) -> Groups:
         """The agents that use one network."""
-        return Groups.sharing(spec, "type" if self.population_per == "type" else "agent")
+        return Groups.sharing(spec, self.sharers(spec))
+
+    def sharers(self, spec: Spec) -> Literal["agent", "type"]:
+        # Opponents add so much noise to a side's return that one agent's part in it is lost.
+        usual = "type" if len(Groups.of_sides(spec)) > 1 else "agent"
+        return "type" if (self.population_per or usual) == "type" else "agent"
 
     def evolves_whole_teams(self, spec: Spec) -> bool:
         return self.population_per == "team" and len(Groups.of_sides(spec)) == 1

@@ -50,12 +50,12 @@ def near_the_goals(world):
     rows, columns = np.mgrid[-4:-1, width // 2 - 3 : width // 2 + 3].reshape(2, -1)
     cells = len(floor) + rows * width + columns
     agents[:, 0] = rng.permutation(cells)[: len(agents)]
-    for agent in agents[rng.random(len(agents)) < 0.7]:
+    agents[:, 2] = rng.random(len(agents)) < 0.7
+    for agent in agents[agents[:, 2] == 1]:
         if not floor[agent[0]]:
             away = np.setdiff1d(np.flatnonzero(floor), agents[:, 0])
             taken = away[floor[away].argmax()]
             floor[agent[0]], floor[taken] = floor[taken], 0
-        agent[2] = True
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ class MERL(CCEA):
         from mahrl.populations.coevolution import Migration
 
         settings = feeding(
-            self, self.learner, time_feature=self.time_feature, agent_id=self.agent_id
+            self, spec, self.learner, time_feature=self.time_feature, agent_id=self.agent_id
         )
         sizes = len(self.groups(spec)), self.inputs(spec).size, spec.continuous, spec.choices
         task = Task(partial(self.observer, spec), *sizes).padded_for(spec, self.groups(spec))

@@ -35,10 +35,12 @@ class RLActor(OffPolicyLearners):
         return {}
 
 
-def feeding(evolution: CoevolutionSettings, learner: Settings, **more: Any) -> OffPolicy:
+def feeding(
+    evolution: CoevolutionSettings, spec: Spec, learner: Settings, **more: Any
+) -> OffPolicy:
     """A generation's episodes, end to end, are one long segment."""
     keys = {name: value for name, value in learner if name in OffPolicy.model_fields}
-    shared_by = "type" if evolution.population_per == "type" else "agent"
+    shared_by = evolution.sharers(spec)
     fixed: dict[str, Any] = {"shared_by": shared_by, "envs": 1, "warmup": 0, "time_feature": False}
     return OffPolicy.model_construct(**keys | fixed | more)
 
@@ -68,7 +70,7 @@ class SelectorLearners(OffPolicyLearners):
         groups = method.groups(spec)
         task = Task(method.build, len(groups), inputs, 0, spec.choices)
         task = task._replace(padded_inputs=policy.spec.padded_inputs[groups.members[:, 0]])
-        settings = feeding(method, selector, n_step=n_step * self._hold)
+        settings = feeding(method, spec, selector, n_step=n_step * self._hold)
         super().__init__(settings, spec, DQNLearner(selector, task, context), None)
 
     def ask(self) -> Parameters:
