@@ -1,7 +1,7 @@
 """The keys of Level-Based Foraging."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import field_validator
 
@@ -48,6 +48,7 @@ class ForagingSettings(BuiltInSettings):
     """Level-Based Foraging (Albrecht and Ramamoorthy 2013; Papoudakis et al. 2021)."""
 
     WORLD = "mahrl.domains.foraging.world:Foraging"
+    DEFAULTS: ClassVar = {"validation": {"episodes": 100}, "test": {"episodes": 1000}}
 
     task: str = key(
         "8x8-2p-2f-c",

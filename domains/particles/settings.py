@@ -1,6 +1,6 @@
 """The keys of the particle tasks, and the bodies that each is played with."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -30,6 +30,7 @@ class ParticlesSettings(BuiltInSettings):
     """The multi-agent particle environment, MPE (Lowe et al. 2017), as `mpe2` plays it."""
 
     WORLD = "mahrl.domains.particles.world:Particles"
+    DEFAULTS: ClassVar = {"validation": {"episodes": 100}, "test": {"episodes": 1000}}
 
     task: Annotated[Literal["spread", "tag", "speaker_listener"], BeforeValidator(_short_name)] = (
         key("spread", "The task. MPE's own names, such as `simple_spread`, work too.")

@@ -8,6 +8,7 @@ import numpy as np
 from mahrl.core.arrays import Flags, Floats, Metrics, Parameters
 from mahrl.core.context import Context
 from mahrl.core.spaces import Space
+from mahrl.core.spec import Spec
 from mahrl.jobs import Result, Table
 from mahrl.learners.off_policy.dqn import DQNLearner, DQNSettings
 from mahrl.learners.off_policy.learner import Task
