@@ -53,6 +53,7 @@ def test_skills_and_selectors_learn():
         ("sac", ["method={critic_pretraining: 2, hidden: [32, 32], precision: bfloat16}"], BOXES),
         ("a3c", ["method={warmup: 9, critic_pretraining: 2, agents: {big: {hidden: []}}}"], MIXED),
         ("dqn", [], {}),
+        ("qmix", [], {}),
         ("merl", [], MIXED),
         ("ccea", ["method.credit={id: fitness_critic, updates: 2}"], {}),
         ("hierarchical", SELECTING, BOXES | {"skills": True}),

@@ -13,6 +13,8 @@ LEARNERS = [*ON_POLICY, "dqn", *CONTINUOUS]
 OFF_POLICY = {"batch": 32, "warmup": 64, "updates_per_frame": 1, "envs": 2, "steps": 16}
 CRITICS = OFF_POLICY | {"critic_rate": 5e-3, "actor_rate": 3e-3, "tau": 0.2}
 TEAM_LEARNER = {k: v for k, v in CRITICS.items() if k not in ("warmup", "envs", "steps")}
+SEQUENCES = OFF_POLICY | {"steps": 5, "batch": 8, "warmup": 20, "updates_per_frame": 0.5}
+SEQUENCES |= {"rate": 5e-3, "tau": 0.2, "network": {"id": "gru", "units": 8}}
 QUICK = {
     "ppo": {"rate": 3e-3, "envs": 4, "steps": 16, "batch": 32, "epochs": 4},
     "a2c": {"rate": {"start": 5e-3}, "envs": 4, "steps": 4},
@@ -28,6 +30,8 @@ QUICK = {
     "mappo": {"rate": 3e-3, "envs": 4, "steps": 16, "batch": 32, "epochs": 4},
     "matd3": CRITICS,
     "maddpg": CRITICS,
+    "vdn": SEQUENCES,
+    "qmix": SEQUENCES,
     "hierarchical": {"population": 6, "episodes": 2, "skills": {"first_updates": 400, "batch": 8}},
     "random": {"episodes": 5},
 }
@@ -76,6 +80,15 @@ def test_options_leave_the_known_value_alone(method, overrides):
     assert final_value(method, *overrides) == pytest.approx(10, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("ending", "length", "value"), [("truncated", 7, 10), ("terminated", 1, 1)]
+)
+def test_a_teams_value_bootstraps_only_through_truncation(ending, length, value):
+    keys = {"actions": "discrete", "ending": ending, "length": length}
+    run = train("Constant", "qmix", 600, "method={gamma: 0.9, normalise_rewards: false}", **keys)
+    assert run.metrics[-2]["q/team"] == pytest.approx(value, rel=0.05)
+
+
 def test_the_time_feature_lets_a_value_fall_towards_the_end():
     """Five steps to go are worth 4.1 and one is worth 1; blind to time, errors stay large."""
     losses = []
@@ -103,6 +116,7 @@ def test_normalised_rewards_are_divided_by_the_returns_deviation():
         *((method, actions) for method in ("ppo", "dqn") for actions in ("discrete", "bits")),
         *((method, "multi") for method in ("merl", "matd3")),
         ("maddpg", "discrete"),
+        ("qmix", "multi"),
         *((method, "unbounded") for method in ("ppo", "ccea")),
     ],
 )
@@ -167,6 +181,8 @@ SELECTING = [
         ("mappo", [*NORMALISED, "method.network={id: gru, units: 4}"], MIXED),
         ("matd3", [NORMALISED[0], "method.n_step=2"], MIXED),
         ("maddpg", ["method.shared_by=agent"], {}),
+        ("qmix", ["method.buffer=30"], {}),
+        ("vdn", ["method.network=lstm", "method.shared_by=agent"], {}),
         ("hierarchical", SELECTING, BOXES | {"skills": True}),
         ("hierarchical", ["method.skills.shared_by=type"], BOXES | {"skills": True}),
         ("random", [], {"actions": ["discrete", "box", "multi"]}),

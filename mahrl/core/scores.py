@@ -9,6 +9,8 @@ import numpy as np
 from mahrl.core.arrays import Metrics
 from mahrl.jobs import Result
 
+SUMMED = "summed_return"  # over a team's agents; "return" is their mean
+
 
 def means(result: Result) -> Metrics:
     """Means over the episodes that ended: return, length, and the domain's own metrics.

@@ -9,6 +9,7 @@ import numpy as np
 
 from mahrl.config import yaml_text
 from mahrl.core.arrays import Doubles
+from mahrl.core.scores import SUMMED
 from mahrl.errors import InputError
 from mahrl.runs.folder import RunFolder
 from mahrl.studies.folder import Cell, Row, Study
@@ -66,6 +67,10 @@ def measures_of(conditions: list[Condition]) -> list[str]:
     return [*returns, *["success"] * any("success" in run.scores for run in runs)]
 
 
+def score_columns(measures: list[str], worlds: list[str]) -> list[str]:
+    return [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]
+
+
 def _returns(summary: dict[str, Any]) -> list[str]:
     """A mean over opposed sides says nothing, so each side's return stands in its place."""
     return [f"return/{side}" for side in summary.get("sides") or ()] or ["return"]
@@ -74,7 +79,7 @@ def _returns(summary: dict[str, Any]) -> list[str]:
 def _finished(run: RunFolder, row: Row, worlds: list[str]) -> FinishedRun:
     summary = run.summary
     measures = [*_returns(summary), "success"]
-    columns = [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]
+    columns = score_columns([*measures, SUMMED], worlds)
     scores = {column: row[column] for column in columns if row.get(column) is not None}
     curve = _curve(run.metrics_file, measures)
     return FinishedRun(row["seed"], summary, scores, curve, _has_changed_code(run.versions_file))

@@ -6,10 +6,11 @@ import math
 import re
 from pathlib import Path
 
+from mahrl.core.scores import SUMMED
 from mahrl.errors import InputError
 from mahrl.rendering.style import styled
 from mahrl.reports import figures, tables
-from mahrl.reports.conditions import Condition, measures_of, read_conditions
+from mahrl.reports.conditions import Condition, measures_of, read_conditions, score_columns
 from mahrl.reports.figures import Drawing
 from mahrl.reports.markup import Table
 from mahrl.system import files
@@ -80,7 +81,8 @@ def _results(
     if solved is not None and sides and not has_success:
         reason = "a side's return depends on its opponent, and the domain reports no success"
         raise InputError(f"solved: has no meaning here: {reason}")
-    columns = [*measures, *(f"{world}/{each}" for world in worlds for each in measures)]
+    is_team = any(len(each.scores(SUMMED)) for each in conditions)
+    columns = score_columns([*measures, *[SUMMED] * is_team], worlds)
     parts: list[Table | Drawing | None] = [tables.scores(conditions, columns)]
     # A side's name is the user's text, which may not do for a file's.
     stems = {side: f"side_{number}" for number, side in enumerate(sides, 1)}

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mahrl.core.arrays import Doubles, Ints
+from mahrl.core.scores import SUMMED
 from mahrl.domains.base import Domain
 from mahrl.errors import RunError
 from mahrl.groups import Groups
@@ -37,7 +38,7 @@ class EpisodeStatistics:
             columns = [*np.where(took_part, totals[0], np.nan).T, *self._by_side[-1][0].T]
             metrics |= zip(names, columns, strict=True)
         elif totals.shape[2] > 1:
-            metrics.setdefault("summed_return", totals[0].sum(axis=1))
+            metrics.setdefault(SUMMED, totals[0].sum(axis=1))
         self._closed.append((episodes, means, domain.times[episodes], metrics))
         self.totals[:, episodes] = 0
 

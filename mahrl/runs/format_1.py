@@ -19,6 +19,7 @@ _WORDS = {"normalise_observations": "elementwise", "normalise_rewards": "returns
 _DEFAULTS = {
     **dict.fromkeys(_WORDS, False),
     "fitness": "max",
+    "population_per": "agent",
     "reach": 1.0,
     "lowest_return": -100.0,
     "highest_return": 100.0,
