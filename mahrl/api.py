@@ -285,8 +285,8 @@ def make(domain: str, /, **keys: Any) -> "ParallelEnv":
         [Layer.of("make", {"domain": {"id": domain} | keys}).anchored(Path())]
     )
     if isinstance(settings, ExternalSettings):
-        from mahrl.domains.external.opening import StepLimit
         from mahrl.domains.external.probe import blaming
+        from mahrl.domains.external.wrappers import StepLimit
 
         with as_input_error(), blaming(settings):
             env, limit = settings.model_copy(update=drawing).open(), settings.max_episode_steps

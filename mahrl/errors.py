@@ -5,6 +5,16 @@ import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+# What others' environments import, and the package that holds each.
+_PACKAGES = {
+    **{name: name for name in ("chess", "lbforaging", "minigrid", "mpe2", "mujoco", "pymunk")},
+    **{name: name for name in ("rlcard", "rware", "shimmy", "supersuit", "vmas")},
+    "ale_py": "ale-py",
+    "Box2D": "box2d",
+    "gymnasium_robotics": "gymnasium-robotics",
+    "pygame": "pygame-ce",
+}
+
 
 class InputError(ValueError):
     """A config, argument or file that cannot be used. The command exits with status 2."""
@@ -58,3 +68,12 @@ def with_traceback(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[1:]
     lines = "".join(traceback.format_list(frames))
     return f"{type(error).__name__}: {error}" + (f"\nTraceback:\n{lines.rstrip()}" if lines else "")
+
+
+def missing_package(error: BaseException | None) -> str | None:
+    """What to install, if the error or one that led to it is the lack of a known package."""
+    while error:
+        if isinstance(error, ModuleNotFoundError) and error.name in _PACKAGES:
+            return f"needs a package: pip install {_PACKAGES[error.name]}"
+        error = error.__cause__ or error.__context__
+    return None

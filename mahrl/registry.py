@@ -82,7 +82,7 @@ CATALOGUE = {
         "fitness_critic": "mahrl.methods.fitness_critic:FitnessCritic",
     },
 }
-FAMILIES = ("gymnasium", "pettingzoo")  # prefixes for those libraries' own registries
+FAMILIES = ("gymnasium", "pettingzoo", "vmas")  # prefixes for those libraries' own registries
 
 _EXTERNAL = "mahrl.domains.external.settings:ExternalSettings"
 
@@ -105,7 +105,7 @@ def canonical_id(kind: str, name: Any) -> str:
         return match
     hint = suggest(name, known)
     if not nearest(name, known):
-        others = "gymnasium:NAME, pettingzoo:NAME or my_file.py:factory"
+        others = "gymnasium:NAME, pettingzoo:NAME, vmas:NAME or my_file.py:factory"
         hint += f", or write {others if kind == 'domain' else 'my_file.py:name'}"
     raise SettingError("id", f"unknown {kind} {name!r}; {hint}")
 

@@ -84,7 +84,6 @@ def test_a_gymnasium_env_is_a_parallel_env_with_one_agent():
         ("nothing.py:make", {}, "there is no file .*nothing.py"),
         ("no.such:make", {}, "there is no module no.such"),
         ("os:getpid", {}, "gave a int, not a PettingZoo or Gymnasium environment"),
-        ("toys:turn_based", {"convertible": False}, "cannot convert this turn-based env"),
         ("CartPole-v1", {}, "gymnasium:NAME"),
     ],
 )

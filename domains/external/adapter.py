@@ -10,7 +10,7 @@ import numpy as np
 from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.core.spec import Spec
 from mahrl.domains.base import Domain
-from mahrl.domains.external.interface import MisfitError, from_reset, from_step
+from mahrl.domains.external.interface import WAITING, MisfitError, from_reset, from_step
 from mahrl.errors import RunError, suggest, with_traceback
 from mahrl.jobs import Table
 from mahrl.system import plugins
@@ -68,7 +68,7 @@ class Adapter(Domain):
                 observations, infos = from_reset(env, seed, options)
                 acting = list(env.agents)
             except (Exception, SystemExit) as error:
-                raise self._fault(episode, self.spec.agents, _described(error)) from None
+                raise self._fault(episode, self.spec.agents, described(error)) from None
             if not acting:
                 raise self._fault(episode, self.spec.agents, "reset left env.agents empty")
             for agent in acting:
@@ -77,7 +77,7 @@ class Adapter(Domain):
                     self._see(episode, agent, observations, info := infos.get(agent) or _NO_INFO)
                     self.has_masks_in_infos |= info.get("action_mask") is not None
                 except Exception as error:
-                    raise self._fault(episode, [agent], _described(error)) from None
+                    raise self._fault(episode, [agent], described(error)) from None
             self._call_up(episode, acting, observations)
         self._check_finite()
 
@@ -104,7 +104,7 @@ class Adapter(Domain):
             observations, rewards, terminated, truncated, infos = from_step(env, given)
             remaining = list(env.agents)
         except (Exception, SystemExit) as error:
-            raise self._fault(episode, acting, _described(error)) from None
+            raise self._fault(episode, acting, described(error)) from None
         if not (type(rewards) is dict and rewards.keys() <= slots.keys()):
             self._check_rewards(episode, acting, rewards)
 
@@ -130,7 +130,7 @@ class Adapter(Domain):
                 if info:
                     self._read_info(episode, slot, info)
             except (Exception, SystemExit) as error:
-                raise self._fault(episode, [agent], _described(error)) from None
+                raise self._fault(episode, [agent], described(error)) from None
         if len(acting) < len(slots):
             self._pay_the_departed(episode, rewards)
         if time >= ENDLESS_STEPS and next_up and not self.spec.steps:
@@ -156,6 +156,8 @@ class Adapter(Domain):
             self.show(episode, self._slots[agent], observations[agent], info)
         except ValueError as error:
             raise MisfitError(str(error)) from None
+        if info.get(WAITING):
+            self.leave_no_choice(episode, self._slots[agent])
 
     def _call_up(self, episode: int, acting: list[Any], observations: Any) -> None:
         """Note who acts next."""
@@ -240,7 +242,7 @@ class Adapter(Domain):
                     raise MisfitError(f"state() should give {len(row)} finite values: {state}")
                 row[:] = state
             except (Exception, SystemExit) as error:
-                raise self._fault(episode, self.spec.agents, _described(error)) from None
+                raise self._fault(episode, self.spec.agents, described(error)) from None
         return self._states.copy()
 
     @property
@@ -254,7 +256,7 @@ class Adapter(Domain):
                 if not isinstance(snapshot := self._envs[episode].snapshot(), bytes):
                     raise MisfitError(f"snapshot() gave a {type(snapshot).__name__}, not bytes")
             except (Exception, SystemExit) as error:
-                raise self._fault(episode, self.spec.agents, _described(error)) from None
+                raise self._fault(episode, self.spec.agents, described(error)) from None
             taken.append(snapshot)
         return taken
 
@@ -264,7 +266,7 @@ class Adapter(Domain):
             try:
                 self._envs[episode].restore(snapshot)
             except (Exception, SystemExit) as error:
-                raise self._fault(episode, self.spec.agents, _described(error)) from None
+                raise self._fault(episode, self.spec.agents, described(error)) from None
             acting = [agent for agent, slot in self._slots.items() if self.active[episode, slot]]
             self._call_up(episode, acting, None)
 
@@ -296,7 +298,7 @@ def _key_name(key: int | str) -> str:
     return (chr(key) if isinstance(key, int) else key).lower().replace(" ", "space")
 
 
-def _described(error: BaseException) -> str:
+def described(error: BaseException) -> str:
     return str(error) if isinstance(error, MisfitError) else with_traceback(error)
 
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
+AGENT = "agent_0"  # of a Gymnasium env
+WAITING = "is_waiting"  # in the info of an agent whose turn it is not
+
 _OLD_API = (
     "The env follows the API from before Gymnasium 0.26 and PettingZoo 1.23. Now "
     "reset(seed=None, options=None) gives (observation, info), and step gives "

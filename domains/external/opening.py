@@ -1,203 +1,102 @@
 """From a domain's id and keys to a PettingZoo `ParallelEnv`."""
 
 import copy
-import importlib
-import inspect
 import re
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import pettingzoo
-from pettingzoo.utils import BaseParallelWrapper
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from mahrl import registry
 from mahrl.domains.base import DomainSettings
-from mahrl.domains.external.interface import from_reset, from_step, step_limit
+from mahrl.domains.external import libraries
+from mahrl.domains.external.batches import GymnasiumBatch, VMASBatch
+from mahrl.domains.external.conversions import SingleAgent, TakingTurns, TupleOfAgents
+from mahrl.domains.external.libraries import Factory, check_keys, with_own_keys
 from mahrl.domains.external.switches import with_switches
+from mahrl.domains.external.wrappers import Observing, text_parts
 from mahrl.domains.parallel_env import DomainEnv
-from mahrl.errors import SettingError, refuse_unknown, suggest
+from mahrl.errors import InputError, SettingError
 from mahrl.system import plugins
 
-AGENT = "agent_0"
+if TYPE_CHECKING:
+    from mahrl.domains.external.settings import ExternalSettings
 
-Factory = Callable[..., Any]
-
-# Families of environments that register with PettingZoo only when their package is imported.
-_FAMILY_PACKAGES = {"mpe": "mpe2"}
 # Some envs import a module, or read a file, that one of their keys names.
 _NAME_OR_PATH = re.compile(r"[:/\\]|\.[^\W\d]")
 
 
-class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
-    """A Gymnasium env, whose one agent is `agent_0`."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        self.env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
-        self.possible_agents = [AGENT]
-        self.agents: list[str] = []
-        self.max_cycles = step_limit(env)
-        for hook in filter(env.has_wrapper_attr, ("snapshot", "get_keys_to_action")):
-            setattr(self, hook, env.get_wrapper_attr(hook))
-        if env.has_wrapper_attr("restore"):
-            self.restore = self._restore
-
-    def _restore(self, snapshot: bytes) -> None:
-        self.env.get_wrapper_attr("restore")(snapshot)
-        self.agents = [AGENT]
-
-    def observation_space(self, agent: str) -> gymnasium.Space[Any]:
-        return self.env.observation_space
-
-    def action_space(self, agent: str) -> gymnasium.Space[Any]:
-        return self.env.action_space
-
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        observation, info = from_reset(self.env, seed, options)
-        self.agents = [AGENT]
-        return {AGENT: observation}, {AGENT: info}
-
-    def step(self, actions: dict[str, Any]) -> Any:
-        seen, reward, terminated, truncated, info = from_step(self.env, actions[AGENT])
-        if terminated or truncated:
-            self.agents = []
-        return (
-            {AGENT: seen},
-            {AGENT: reward},
-            {AGENT: terminated},
-            {AGENT: truncated},
-            {AGENT: info},
-        )
-
-    def render(self) -> Any:
-        return self.env.render()
-
-    def close(self) -> None:
-        self.env.close()
-
-
-class StepLimit(BaseParallelWrapper):  # type: ignore[misc]
-    """Truncates episodes for a user's own loop, as the adapter does in a run."""
-
-    def __init__(self, env: pettingzoo.ParallelEnv, most_steps: int) -> None:
-        super().__init__(env)
-        self._most_steps = self._steps_left = most_steps
-
-    @property
-    def agents(self) -> list[Any]:
-        return self.env.agents if self._steps_left else []
-
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._steps_left = self._most_steps
-        return self.env.reset(seed=seed, options=options)
-
-    def step(self, actions: dict[Any, Any]) -> Any:
-        observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        self._steps_left -= 1
-        if not self._steps_left:
-            truncated = {**truncated, **dict.fromkeys(self.env.agents, True)}
-        return observations, rewards, terminated, truncated, infos
-
-
-def open_env(
-    name: str, typed: dict[str, Any], verbatim: dict[str, Any], most_steps: int | None
-) -> pettingzoo.ParallelEnv:
+def open_env(settings: "ExternalSettings", envs: int) -> pettingzoo.ParallelEnv:
     """SettingError names the key at fault. Errors in the env's own code pass through.
 
-    Among the `typed` keys, a word such as `no` becomes a bool where the env wants one.
+    An env that steps several episodes at once is asked for `envs` of them.
     """
+    env = _made(settings, envs)
+    for number, wrapper in enumerate(settings.wrappers):
+        try:
+            env = _wrapped(env, {"id": wrapper} if isinstance(wrapper, str) else dict(wrapper))
+        except SettingError as problem:
+            raise SettingError(f"wrappers.{number}.{problem.key}", problem.reason) from None
+    env = _as_parallel(env)
+    return Observing(env, settings.observe) if settings.observe or text_parts(env) else env
+
+
+def _made(settings: "ExternalSettings", envs: int) -> Any:
+    """Among the keys that were typed, a word such as `no` becomes a bool where one is wanted."""
+    name, typed, most_steps = settings.id, settings.model_extra or {}, settings.max_episode_steps
     family, _, rest = name.partition(":")
-    keys = copy.deepcopy(typed | verbatim)  # an env may change what it is given
+    keys = copy.deepcopy(typed | settings.kwargs)  # an env may change what it is given
     for key, value in keys.items() if family in registry.FAMILIES else ():
         if _NAME_OR_PATH.search(repr(value).replace("': ", "")):
             plugins.permit(f"what could be a module or a file: {key}")
     if family == "gymnasium":
-        factory, make = _from_gymnasium(rest, keys, most_steps)
+        factory = libraries.from_gymnasium(rest, keys, most_steps, envs)
     elif family == "pettingzoo":
-        factory = make = _from_pettingzoo(rest)
+        factory = libraries.from_pettingzoo(rest)
+    elif family == "vmas":
+        factory = libraries.from_vmas(rest, most_steps, envs)
     else:
-        factory = make = registry.find("domain", name)
-        if isinstance(factory, type) and issubclass(factory, DomainSettings):
+        found = registry.find("domain", name)
+        if isinstance(found, type) and issubclass(found, DomainSettings):
             render_mode = keys.pop("render_mode", None)
-            return DomainEnv(factory(id=name, **keys), render_mode)
-        if not callable(factory):
-            kind = type(factory).__name__
-            raise SettingError("id", f"{name} is a {kind}, not a function or class")
-        if most_steps and "max_episode_steps" in inspect.signature(factory).parameters:
-            keys["max_episode_steps"] = most_steps
-        _check_keys(factory, keys)
-    return _as_parallel(make(**with_switches(keys, typed.keys() - verbatim.keys(), factory, make)))
+            return DomainEnv(found(id=name, **keys), render_mode)
+        if not callable(found):
+            raise SettingError("id", f"{name} is a {type(found).__name__}, not a function or class")
+        keys = with_own_keys(found, keys, max_episode_steps=most_steps, num_envs=envs)
+        check_keys(found, keys)
+        factory = Factory(found, found)
+    return factory.make(**with_switches(keys, typed.keys() - settings.kwargs.keys(), *factory))
 
 
-def _from_gymnasium(
-    name: str, keys: dict[str, Any], most_steps: int | None
-) -> tuple[Factory, Factory]:
-    """The env's own factory, and the one that adds its registered keys and wrappers."""
-    module, _, name = name.rpartition(":")
-    if module:
-        plugins.import_module(module)
-    known = gymnasium.registry
-    name = next((each for each in known if each.lower() == name.lower()), name)
-    refuse_unknown(name, known, "id", f"Gymnasium has no {name!r}")
-    creator: Any = known[name].entry_point
-    if isinstance(creator, str):
-        creator = gymnasium.envs.registration.load_env_creator(creator)
-    _check_keys(creator, known[name].kwargs | keys)
-    # Its checker only warns, and of things that the adapter checks too.
-    limited = partial(gymnasium.make, name, max_episode_steps=most_steps, disable_env_checker=True)
-    return creator, limited
-
-
-def _from_pettingzoo(name: str) -> Factory:
-    module, _, name = name.rpartition(":")
-    if module:
-        plugins.import_module(module)
-    elif package := _FAMILY_PACKAGES.get(name.lower().partition("/")[0]):
-        try:
-            importlib.import_module(package)
-        except ModuleNotFoundError:
-            raise SettingError("id", f"{name} needs a package: pip install {package}") from None
-    for form in ("parallel", "aec"):
-        try:
-            spec = pettingzoo.spec(form, name)
-        except pettingzoo.env_registry.exceptions.PettingZooRegistryError:
-            continue
-        return partial(pettingzoo.make, form, spec)
-    raise SettingError(
-        "id", f"PettingZoo has no {name!r}; {suggest(name, pettingzoo.aec_registry)}"
-    )
-
-
-def _check_keys(factory: Factory | None, keys: dict[str, Any]) -> None:
-    parameters = inspect.signature(factory).parameters.values() if factory else ()
-    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    names = [parameter.name for parameter in named]
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        for key in keys.keys() - names:
-            raise SettingError(key, f"unknown key; {suggest(key, [*names, 'max_episode_steps'])}")
-    for parameter in named:
-        if parameter.default is parameter.empty and parameter.name not in keys:
-            raise SettingError(parameter.name, "is required")
+def _wrapped(env: Any, keys: dict[str, Any]) -> Any:
+    if not isinstance(name := keys.pop("id", None), str):
+        raise SettingError("id", "is required: a name such as FlattenObservation or my.py:Wrapper")
+    try:
+        wrapper = plugins.load(name if ":" in name else f"gymnasium.wrappers:{name}")
+    except InputError as error:
+        raise SettingError("id", str(error)) from None
+    if not callable(wrapper):
+        raise SettingError("id", f"{name} is a {type(wrapper).__name__}, not a function or class")
+    check_keys(wrap := partial(wrapper, env), keys)
+    return wrap(**with_switches(copy.deepcopy(keys), keys.keys(), wrap, wrap))
 
 
 def _as_parallel(env: Any) -> pettingzoo.ParallelEnv:
+    modules = [each.__module__ for each in type(env).__mro__]
     if isinstance(env, gymnasium.Env):
-        return SingleAgent(env)
+        return TupleOfAgents(env) if TupleOfAgents.suits(env) else SingleAgent(env)
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        return GymnasiumBatch(env)
+    if "vmas.simulator.environment.environment" in modules:
+        return VMASBatch(env)
     if isinstance(env, pettingzoo.AECEnv):
-        try:
-            return aec_to_parallel(env)
-        except AssertionError:
-            raise SettingError(
-                "id",
-                "PettingZoo cannot convert this turn-based env. It can if the world changes only "
-                "after all agents have moved, and its metadata has is_parallelizable: True",
-            ) from None
+        moves_at_once = getattr(env, "metadata", {}).get("is_parallelizable")
+        return aec_to_parallel(env) if moves_at_once else TakingTurns(env)
     if not isinstance(env, pettingzoo.ParallelEnv):
-        kind = type(env).__name__
-        reason = f"gave a {kind}, not a PettingZoo or Gymnasium environment"
-        if any(each.__module__.startswith("gym.") for each in type(env).__mro__):
+        reason = f"gave a {type(env).__name__}, not a PettingZoo or Gymnasium environment"
+        if any(each.startswith("gym.") for each in modules):
             reason += ". It is written for the old `gym`; the package shimmy converts those"
         raise SettingError("id", reason)
     return env

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -12,18 +12,31 @@ from gymnasium import spaces
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Skill, Spec
 from mahrl.domains.external.adapter import Adapter
+from mahrl.domains.external.batches import Batch, VMASBatch
 from mahrl.domains.external.interface import step_limit
-from mahrl.errors import InputError, RunError, SettingError, with_traceback
+from mahrl.domains.external.wrappers import Observing
+from mahrl.errors import InputError, RunError, SettingError, missing_package, with_traceback
 
 if TYPE_CHECKING:
     from mahrl.domains.external.settings import ExternalSettings
 
 
-def probe(settings: "ExternalSettings", wants_skills: bool, skill_function: str | None) -> Spec:
+class Probed(NamedTuple):
+    spec: Spec
+    left_out: tuple[str, ...]  # the text in its observations
+    is_batch: bool
+    draws_unasked: bool  # it takes no `render_mode`
+
+
+def probe(settings: "ExternalSettings", wants_skills: bool, skill_function: str | None) -> Probed:
     with blaming(settings):
         with closing(settings.open()) as env:
             spec = _read(env, settings.max_episode_steps)
-        return _with_skills(spec, settings, skill_function) if wants_skills else spec
+        left_out, inner = (env.left_out, env.env) if isinstance(env, Observing) else ((), env)
+        if (is_batch := isinstance(inner, Batch)) and settings.isolate:
+            raise SettingError("isolate", "cannot part the episodes that one env steps together")
+        spec = _with_skills(spec, settings, skill_function) if wants_skills else spec
+        return Probed(spec, left_out, is_batch, isinstance(inner, VMASBatch))
 
 
 @contextmanager
@@ -38,8 +51,8 @@ def blaming(settings: "ExternalSettings") -> Iterator[None]:
     except RunError as error:
         raise SettingError("domain.id", str(error)) from None
     except (Exception, SystemExit) as error:
-        reason = f"{settings.id} could not be opened: {with_traceback(error)}"
-        raise SettingError("domain.id", reason) from None
+        reason = missing_package(error) or f"could not be opened: {with_traceback(error)}"
+        raise SettingError("domain.id", f"{settings.id} {reason}") from None
 
 
 def _read(env: Any, most_steps: int | None) -> Spec:

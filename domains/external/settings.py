@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from mahrl.core.findings import Findings, Isolated
 from mahrl.core.spec import Spec
@@ -15,18 +15,27 @@ from mahrl.schema import Count, key
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
 
-ENVS_IN_A_BATCH = 16
+    from mahrl.domains.external.probe import Probed
+
+ENVS_IN_A_BATCH, EPISODES_IN_A_VECTOR_ENV = 16, 1024
 
 
 class ExternalSettings(DomainSettings):
-    """Any PettingZoo or Gymnasium environment. Other keys go to its factory."""
+    """Any PettingZoo, Gymnasium or VMAS environment. Other keys go to its factory."""
 
     model_config = ConfigDict(extra="allow")
 
     WANTS_WORKERS = True
 
     max_episode_steps: Count | None = key(None, "Truncate episodes after this many steps.")
-
+    wrappers: tuple[str | dict[str, Any], ...] = key(
+        (),
+        "Applied in order to the env. Each is a name in `gymnasium.wrappers`, `my.module:Name` or "
+        "`my_file.py:Name`; or a mapping with that `id` and the wrapper's keys.",
+    )
+    observe: Annotated[tuple[str, ...], Field(min_length=1)] | None = key(
+        None, "The parts of a Dict observation that agents see; null is all but text."
+    )
     sides: Sides | None = key(
         None,
         "Agents whose rewards conflict: `{hunters: [adversary], prey: [agent_0]}` gives each side "
@@ -45,10 +54,10 @@ class ExternalSettings(DomainSettings):
     _skill_function: str | None = None
     _findings: Findings = Findings()
 
-    def open(self) -> "ParallelEnv":
+    def open(self, envs: int = 1) -> "ParallelEnv":
         from mahrl.domains.external.opening import open_env
 
-        return open_env(self.id, self.model_extra or {}, self.kwargs, self.max_episode_steps)
+        return open_env(self, envs)
 
     def open_isolated(self) -> "ParallelEnv":
         """A copy that can be played beside others."""
@@ -58,16 +67,16 @@ class ExternalSettings(DomainSettings):
         return Isolation(self.open, isolate) if isolate else self.open()
 
     @cached_property
-    def _probed(self) -> Spec:
+    def probed(self) -> "Probed":
         from mahrl.domains.external.probe import probe
 
         return probe(self, self._wants_skills, self._skill_function)
 
     @cached_property
     def _spec(self) -> Spec:
-        sides = side_of_each(self.sides or self._findings.sides, self._probed)
+        sides = side_of_each(self.sides or self._findings.sides, self.probed.spec)
         masks = self._findings.has_masks_in_infos
-        return replace(self._probed, sides=sides, has_masks_in_infos=masks)
+        return replace(self.probed.spec, sides=sides, has_masks_in_infos=masks)
 
     def spec(self) -> Spec:
         return self._spec
@@ -78,16 +87,25 @@ class ExternalSettings(DomainSettings):
         vars(copy).pop("_spec", None)
         return copy
 
+    @property
+    def _steps_batches(self) -> bool:
+        """Skills' rewards are read one episode at a time."""
+        return self.probed.is_batch and not self.probed.spec.skills
+
     def build(self) -> Domain:
         from mahrl.domains.external.adapter import Adapter
+        from mahrl.domains.external.batch_adapter import BatchAdapter
 
+        if self._steps_batches:
+            return BatchAdapter(self, self.spec())
         return Adapter(self, self.spec(), self._skill_function)
 
     def drawing(self) -> "ExternalSettings":
-        return self.model_copy(update={"render_mode": "rgb_array"})
+        asked = {} if self.probed.draws_unasked else {"render_mode": "rgb_array"}
+        return self.model_copy(update=asked)
 
     def batch_episodes(self, spec: Spec) -> int:
-        return ENVS_IN_A_BATCH
+        return EPISODES_IN_A_VECTOR_ENV if self._steps_batches else ENVS_IN_A_BATCH
 
     def with_skills(self, rewards: str | None) -> "ExternalSettings":
         copy = ExternalSettings(**{name: getattr(self, name) for name in self.model_fields_set})

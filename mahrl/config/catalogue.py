@@ -19,6 +19,7 @@ def catalogue() -> dict[str, dict[str, str]]:
     }
     groups["domains"] |= {
         "gymnasium:NAME": "Any Gymnasium environment.",
+        "vmas:NAME": "Any VMAS scenario.",
         "pettingzoo:NAME": "Any PettingZoo environment.",
         "my_file.py:factory": "Your own; also my.module:factory.",
     }

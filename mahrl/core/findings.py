@@ -14,6 +14,7 @@ class Findings:
     sides: dict[str, tuple[str, ...]] | Literal["one"] | None = None
     pays_all_alike: bool = False
     has_masks_in_infos: bool = False
+    left_out: tuple[str, ...] = ()  # the text in its observations
     refusal: str | None = None  # why no run could be trusted
     fault: str | None = None  # if the env failed before the survey was done
 
@@ -25,5 +26,7 @@ class Findings:
             "given its own": bool(generators),
             "it keeps something from one episode to the next, so each episode is given a new "
             "copy": "episodes" in self.isolate,
+            f"its observations' {' and '.join(self.left_out)} is text, which no network reads, so "
+            "it is left out": bool(self.left_out),
         }
         return [line for line, applies in lines.items() if applies]

@@ -46,6 +46,11 @@ class ObservationBatch:
         if self.skill_mask.shape[2]:
             self.skill_mask[episode, agent] = self._skill_flags(info.get("skill_mask"))
 
+    def leave_no_choice(self, episode: int, agent: int) -> None:
+        """Until it is next shown something, each of its choices has one option."""
+        self._masks, self.action_mask[episode, agent] = True, False
+        self.action_mask[episode, agent, [choice.start for choice in self.spec.choices]] = True
+
     def _mask_actions(self, row: Flags, agent: int, given: Any) -> None:
         row[:] = self.spec.action_mask[agent]
         space = self.spec.action_spaces[agent]

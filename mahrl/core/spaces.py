@@ -150,16 +150,18 @@ class Space:
         return np.clip((left + right) / 2, low, high), (right - left) / 2, low, high
 
     def action(self, continuous: Floats, choices: Floats) -> Any:
-        """The env's action for a policy's: always within the bounds. Spare values are padding.
-
-        A Box may be given several, along leading axes.
-        """
+        """The env's action for a policy's: always within the bounds. Spare values are padding."""
         if self.kind == "Discrete":
             return self.starts[0] + int(choices[0])
+        return self.actions(continuous, choices)
+
+    def actions(self, continuous: Floats, choices: Floats) -> Array:
+        """The same as an array, for any leading axes."""
         if self.kind == "Box":
             middle, half, low, high = self.scale
             values = np.minimum(np.maximum(middle + half * continuous[..., : len(half)], low), high)
             values = values if self.dtype.startswith("float") else values.round()
         else:
-            values = choices[: len(self.sizes)].astype(np.int64) + self.starts
-        return values.astype(self.dtype).reshape(values.shape[:-1] + self.shape)
+            values = choices[..., : len(self.sizes)].astype(np.int64) + self.starts
+        shaped: Array = values.astype(self.dtype).reshape(values.shape[:-1] + self.shape)
+        return shaped

@@ -61,14 +61,17 @@ def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
         found = survey(settings)
     if found.refusal:
         raise RunError(found.refusal)
-    if not found.is_repeatable:
+    if not (found.is_repeatable or settings.probed.is_batch):
         raise RunError(
             f"domain {domain.id} is not reproducible: the same seed and actions gave another "
             "episode. reset(seed=...) must decide all of an episode's randomness"
         )
     settings = settings.given(found)
     yield from (f"note  {line}" for line in found.mends())
-    yield "ok    the same seed and actions give the same episode"
+    if found.is_repeatable:
+        yield "ok    the same seed and actions give the same episode"
+    else:
+        yield "note  an episode depends on its whole batch, so a run depends on its workers"
     if len(sides := Groups.of_sides(settings.spec())) > 1:
         yield f"ok    opposed sides: {', '.join(sides.names)}"
     with deadline(timeout):

@@ -1,4 +1,4 @@
-"""MuJoCo draws with OpenGL, and by default through a window's library, which needs a display."""
+"""MuJoCo and pyglet draw with OpenGL, and by default through a window, which needs a display."""
 
 import functools
 import os
@@ -18,6 +18,8 @@ TRIAL_SECONDS = 60
 @contextmanager
 def offscreen() -> Iterator[None]:
     """Call an env's `render` under it. Gymnasium reads MUJOCO_GL as it makes its viewer."""
+    if sys.platform == "linux" and not _has_display():
+        os.environ.setdefault("PYGLET_HEADLESS", "1")  # pyglet reads it as it is imported
     if "mujoco" not in sys.modules or sys.platform != "linux":
         yield
         return
@@ -43,9 +45,12 @@ def _cure() -> str:
     return "Install EGL or OSMesa (on Debian and Ubuntu: apt install libosmesa6)"
 
 
+def _has_display() -> bool:
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
 def _working_backend() -> str | None:
-    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    return next(filter(_works, BACKENDS if has_display else BACKENDS[1:]), None)
+    return next(filter(_works, BACKENDS if _has_display() else BACKENDS[1:]), None)
 
 
 @functools.cache

@@ -6,14 +6,13 @@ from contextlib import closing
 from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from mahrl.core.arrays import Array
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
-from mahrl.domains.external.adapter import rendered
-from mahrl.domains.external.settings import ExternalSettings
-from mahrl.errors import InputError, with_traceback
+from mahrl.errors import InputError, missing_package, with_traceback
 from mahrl.jobs import Table
 from mahrl.rendering.opengl import offscreen
 from mahrl.rendering.plot import Plot
@@ -30,7 +29,7 @@ def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path 
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
     stride = stride_of(steps)
     if not world.SKETCHES:
-        return show(_own_frames(world, spec, seed, steps, stride), file)
+        return show(_own_frames(world, seed, steps, stride), file)
     sketch, strokes = world.sketch(steps), Strokes.of(spec, steps)
     with styled([*spec.kinds, *strokes.labels, *(site.kind for site in sketch.sites)]):
         plot = Plot(spec, sketch, strokes)
@@ -63,27 +62,22 @@ def show(
         return first.save(partial, "gif", save_all=True, append_images=rest, duration=times, loop=0)
 
 
-def _own_frames(
-    world: DomainSettings, spec: Spec, seed: int, steps: Table, stride: int
-) -> Iterator[Array]:
+def _own_frames(world: DomainSettings, seed: int, steps: Table, stride: int) -> Iterator[Array]:
     """An env repeats itself from its seed, so the actions are played again with rendering on."""
-    keys, picture = world.as_tree() | {"render_mode": "rgb_array"}, offscreen()(rendered)
     try:
-        with closing(ExternalSettings.model_validate(keys).open()) as env:
-            env.reset(seed=seed)
-            for step, (rows, acted) in enumerate(
-                zip(steps["actions"], steps["acted"], strict=True)
-            ):
+        with closing(world.drawing().build()) as domain:
+            picture = offscreen()(domain.picture)
+            domain.reset(np.array([seed], np.uint64), np.zeros(1, bool))
+            for step, actions in enumerate(steps["actions"]):
                 if step % stride == 0:
-                    yield picture(env)
-                each = zip(env.possible_agents, spec.action_spaces, rows, acted, strict=True)
-                env.step({a: s.action(row, row[spec.continuous :]) for a, s, row, on in each if on})
-            yield picture(env)
+                    yield picture(0)
+                domain.step(actions[None])
+            yield picture(0)
     except InputError:
         raise
     except Exception as error:
         reason = f"could not be drawn with render_mode=rgb_array: {with_traceback(error)}"
-        raise InputError(f"domain {world.id} {reason}") from None
+        raise InputError(f"domain {world.id} {missing_package(error) or reason}") from None
 
 
 def _play(frames: Iterator[Array]) -> None:

@@ -16,6 +16,7 @@ from mahrl.core.arrays import Doubles
 from mahrl.core.findings import Findings, Isolated
 from mahrl.domains.base import Domain, DomainSettings
 from mahrl.domains.external.adapter import Adapter
+from mahrl.domains.external.batch_adapter import BatchAdapter
 from mahrl.domains.external.interface import layers
 from mahrl.domains.external.isolation import generators_in_use, global_generators
 from mahrl.domains.external.settings import ExternalSettings
@@ -62,7 +63,7 @@ def play_randomly(
 
 def survey(settings: DomainSettings, infers_sides: bool = True) -> Findings:
     """It gives the same findings each time, and leaves the global generators as they were."""
-    is_external = isinstance(settings, ExternalSettings)
+    probed = settings.probed if isinstance(settings, ExternalSettings) else None
     generators = {name: global_generators(name) for name in generators_in_use()}
     before = {name: [each.get() for each in own] for name, own in generators.items()}
     try:
@@ -76,8 +77,9 @@ def survey(settings: DomainSettings, infers_sides: bool = True) -> Findings:
             for name, own in generators.items()
             if pickle.dumps([each.get() for each in own]) != pickle.dumps(before[name])
         ]
-        if is_external and getattr(settings, "isolate", None) is None:
+        if probed and not probed.is_batch and getattr(settings, "isolate", None) is None:
             findings = _mended(settings, findings, tuple(used))
+        findings = replace(findings, left_out=probed.left_out if probed else ())
         is_unexplained = not findings.is_repeatable and {*used} <= {*findings.isolate}
         if is_unexplained and _shares_state(settings.given(findings)):
             return Findings(refusal=f"domain.id: in {settings.id}, {SHARED}")
@@ -108,7 +110,7 @@ def _repeated(settings: DomainSettings, findings: Findings) -> Findings:
             is_same = [each.digest for each in again] == [digests[seed] for seed in seeds]
             if not is_same or process_time() - started > REPEATING_SECONDS:
                 break
-        masks = isinstance(domain, Adapter) and domain.has_masks_in_infos
+        masks = isinstance(domain, Adapter | BatchAdapter) and domain.has_masks_in_infos
     rewards = np.concatenate([each.rewards for each in first])
     return replace(
         findings,
@@ -139,7 +141,7 @@ def _shares_state(settings: DomainSettings) -> bool:
 
 
 def _has_shared_generator(settings: DomainSettings) -> bool:
-    if not isinstance(settings, ExternalSettings):
+    if not isinstance(settings, ExternalSettings) or settings.probed.is_batch:
         return True  # its episodes share arrays by design, so nothing can be told
     with closing(settings.open()) as env:
         kinds = [kind for layer in layers(env) for kind in type(layer).__mro__]

@@ -24,7 +24,7 @@ _DEFAULTS = {
     "lowest_return": -100.0,
     "highest_return": 100.0,
 }
-_NEW_DOMAIN_KEYS = ("sides", "isolate", "kwargs")
+_NEW_DOMAIN_KEYS = ("sides", "isolate", "kwargs", "wrappers", "observe")
 
 
 def is_config(tree: Tree) -> bool:

@@ -41,6 +41,8 @@ def _imported(tree: dict[str, Any]) -> Iterator[str]:
     for reference in plugins.references(tree):
         if reference == "atari":
             yield "ale_py"
+        if reference.startswith("vmas:"):
+            yield "vmas"
         for name in filter(None, (registry.place_of(reference), *_registered_in(reference))):
             if file := getattr(sys.modules.get(name), "__file__", None):
                 yield name

@@ -17,14 +17,17 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
-from mahrl.errors import InputError, suggest, with_traceback
+from mahrl.errors import InputError, missing_package, suggest, with_traceback
 from mahrl.system import import_hook
 from mahrl.system.import_hook import FINDER
 from mahrl.system.own_code import MAIN, Plugin, Source, top
 
 _FILE = re.compile(r"(.+\.py):([\w.]+)")
 # A part's key may hold its id alone.
-_CODE_KEYS = ("id", "rewards", "selector", "network", "variation", "formation", "credit")
+_CODE_KEYS = (
+    *("id", "rewards", "wrappers"),
+    *("selector", "network", "variation", "formation", "credit"),
+)
 _REGISTRIES = ("gymnasium", "pettingzoo")  # they import an env's entry point
 
 # By place: the path or module name that comes before the colon in `my_file.py:name`.
@@ -134,6 +137,9 @@ def references(value: Any, key: str = "") -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, inner in value.items():
             yield from references(inner, str(name))
+    elif _is_code_list(value, key):
+        for each in value:
+            yield from references(each, key)
     elif _is_code_key(key) and isinstance(value, str):
         yield value
 
@@ -142,9 +148,15 @@ def relocated(value: Any, move: Callable[[str], str], key: str = "") -> Any:
     """A piece of config, which lies under `key`, with `move` applied to each plugin file's path."""
     if isinstance(value, Mapping):
         return {name: relocated(inner, move, str(name)) for name, inner in value.items()}
+    if _is_code_list(value, key):
+        return [relocated(each, move, key) for each in value]
     if _is_code_key(key) and isinstance(value, str) and (match := _FILE.fullmatch(value)):
         return f"{move(match[1])}:{match[2]}"
     return value
+
+
+def _is_code_list(value: Any, key: str) -> bool:
+    return isinstance(value, list | tuple) and key.lower().rpartition(".")[2] == "wrappers"
 
 
 def _is_code_key(key: str) -> bool:
@@ -281,6 +293,8 @@ def importing(what: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if isinstance(error, FileNotFoundError) and error.filename == what:
             raise InputError(f"there is no file {what}") from None
+        if needs := missing_package(error):
+            raise InputError(f"{what} {needs}") from None
         if isinstance(error, ModuleNotFoundError) and f"{what}.".startswith(f"{error.name}."):
             raise InputError(f"there is no module {what}") from None
         raise InputError(f"importing {what} raised {with_traceback(error)}") from None

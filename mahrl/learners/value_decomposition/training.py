@@ -92,7 +92,7 @@ class TeamLearners(AgentLearners):
             return Seen(self._by_group(inputs), *map(self._tensor, rest))
 
         times, acted, stays = take("next_times"), take("acted"), take("stays")
-        breaks = np.flatnonzero(np.append(times[runs:] == 1, np.ones(runs, bool)))
+        breaks = np.flatnonzero(np.append(times[runs:] <= 1, np.ones(runs, bool)))
         terminated = np.zeros(len(rows), bool)
         terminated[breaks] = ~stays[breaks].any(axis=1)
         paid = {name: take(name)[None] for name in ("rewards", "bonuses") if name in columns}
