@@ -1,5 +1,6 @@
 """Environments that step many episodes at once: Gymnasium's vector envs, and VMAS."""
 
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -145,9 +146,15 @@ class VMASBatch(Batch):
 
     def begin(self, rows: Ints, seeds: Seeds, together: bool) -> Shown:
         """One at a time, so that each follows from its own seed."""
-        for row, seed in zip(rows.tolist(), seeds.tolist(), strict=True):
-            self.env.seed(seed % 2**32)
-            self.env.reset_at(row, return_observations=False)
+        import torch
+        from vmas.simulator.environment.environment import local_seed
+
+        with local_seed(self.env.vmas_random_state):  # `seed` and `reset_at` would enter it anew
+            for row, seed in zip(rows.tolist(), (seeds % 2**32).tolist(), strict=True):
+                for set_seed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
+                    set_seed(seed)
+                self.env.scenario.env_reset_world_at(row)
+        self.env.steps[rows] = 0
         return self._shown(self.env.get_from_scenario(True, False, False, False)[0])
 
     def advance(self, actions: list[Array]) -> Outcome:
