@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 PEERS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
     "benchmarl": ["torch==2.13.0", "benchmarl==1.5.2", "vmas==1.5.2"],
+    "jumanji": ["jumanji==1.1.2", "dm-tree"],
     "mpe2": ["mpe2==1.2.0"],
     "sb3": [
         "torch==2.13.0",
@@ -74,11 +75,11 @@ def _resident(process: psutil.Process) -> int:
         return 0
 
 
-def training_rate(config: object, overrides: list[str]) -> float:
+def training_rate(config: object, overrides: list[str], out: str | None = None) -> float:
     """A real run's frames over its wall-clock time, once the workers have started."""
     unthinned = mock.patch("mahrl.runs.trainer.stride", return_value=1)
     with tempfile.TemporaryDirectory() as folder, unthinned:
-        rows = mahrl.train(config, overrides, folder, quiet=True).metrics[2:-1]
+        rows = mahrl.train(config, overrides, out or folder, quiet=True).metrics[2:-1]
     frames = np.diff([row["frames"] for row in rows])
     return frames.sum() / (frames / [row["speed/frames_per_second"] for row in rows[1:]]).sum()
 

@@ -192,7 +192,10 @@ class Coin(Match):
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 @pytest.mark.parametrize(("method", "tag"), [("ppo", "value/agent_0"), ("vdn", "q/team")])
 def test_an_automatic_reset_is_no_step_of_an_episode(method, tag, mode):
-    keys = {"ppo": "rate: 3e-3", "vdn": "warmup: 0, updates_per_frame: 0.2, tau: 0.3, network: dense"}
+    keys = {
+        "ppo": "rate: 3e-3",
+        "vdn": "warmup: 0, updates_per_frame: 0.2, tau: 0.3, network: dense",
+    }
     given = f"method={{gamma: 0.9, normalise_rewards: false, hidden: [8], {keys[method]}}}"
     run = train(f"{HERE}:Native", given, method=method, frames=2500, mode=mode)
     assert {row["train/length"] for row in run.metrics if "train/length" in row} == {5}

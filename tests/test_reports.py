@@ -201,3 +201,8 @@ def test_opposed_sides_go_by_their_own_returns_and_doubtful_runs_are_named():
     assert said == [("1, 2", "opponent."), ("1, 2", "repeated."), ("2", "run.")]
     with pytest.raises(mahrl.InputError, match="depends on its opponent"):
         mahrl.report("s", solved=1)
+
+
+def test_a_teams_summed_return_stands_beside_its_mean():
+    mahrl.report(made_up({"team": [{"return": 0.25, "summed_return": 0.75}]}).path)
+    assert "| 0.250 | 0.750 |" in Path("s/report_scores.md").read_text()

@@ -118,3 +118,10 @@ def test_a_conflict_that_random_play_missed_stops_the_run():
         watch.tell(result)
     with pytest.raises(mahrl.RunError, match="some agents win when others lose"):
         watch.tell(wins)
+
+
+@pytest.mark.parametrize(("task", "populations"), [("tag", 2), ("spread", 3)])
+def test_ccea_shares_a_population_within_a_type_only_against_opponents(task, populations):
+    keys = {"domain": {"id": "particles", "task": task}, "method": {"id": "ccea", "population": 4}}
+    run = mahrl.train(keys, ["budget.generations=1", "workers=0", "test.episodes=1"], quiet=True)
+    assert len(run.populations) == populations
