@@ -1,11 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-LOWEST := build/lowest
-# Between them, these use every dependency.
-QUICK_TESTS := config dashboard networks pixels reports runs trained
+INSTALL := $(BIN)/uv pip install --quiet --python $(VENV) -c constraints.txt
 
-.PHONY: demo test lint types docs lowest
+.PHONY: demo test lint types docs
 
 demo: $(VENV)/installed
 	$(BIN)/mahrl run configs/rover_2uav.yaml
@@ -26,21 +24,15 @@ types: $(VENV)/installed-dev
 docs: $(VENV)/installed
 	$(BIN)/python -m mahrl.config.reference > docs/config-reference.md
 
-# The oldest versions that pyproject.toml accepts, in a venv and a numba cache of their own.
-lowest:
-	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/python -m pip install --quiet uv
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari]'
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) hypothesis mpe2 onnxruntime pytest
-	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(LOWEST)/bin/pytest $(QUICK_TESTS:%=tests/test_%.py)
-
-$(BIN)/python:
+# torch comes with gigabytes of CUDA libraries, which uv installs several times faster than pip.
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
 
-$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[dev]'
 	touch $@ $(VENV)/installed

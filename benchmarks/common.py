@@ -20,11 +20,11 @@ from mahrl.jobs import Job
 HERE = Path(__file__).parent
 PEERS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
-    "benchmarl": ["torch==2.13.0", "benchmarl==1.5.2", "vmas==1.5.2"],
+    "benchmarl": ["torch==2.16.0", "benchmarl==1.5.2", "vmas==1.5.2"],
     "jumanji": ["jumanji==1.1.2", "dm-tree"],
     "mpe2": ["mpe2==1.2.0"],
     "sb3": [
-        "torch==2.13.0",
+        "torch==2.16.0",
         "stable-baselines3==2.9.2",
         "sbx-rl==0.28.0",
         "ale-py==0.12.1",

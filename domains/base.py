@@ -141,11 +141,11 @@ class DomainSettings(Part, ABC):
         """What tells its demonstrations from another domain's. A plugin's folder is left out."""
         return self.id.rpartition("/")[2] if ".py:" in self.id else self.id
 
-    def given(self, findings: Findings) -> "DomainSettings":
+    def given(self, findings: Findings) -> DomainSettings:
         """The domain, with whatever mends a survey of it found to be needed."""
         return self
 
-    def drawing(self) -> "DomainSettings":
+    def drawing(self) -> DomainSettings:
         """The domain, made ready for `Domain.picture`."""
         return self
 

@@ -19,7 +19,7 @@ class Canvas:
         self._pen = ImageDraw.Draw(self._image)
 
     @classmethod
-    def ruled(cls, columns: int, rows: int) -> "Canvas":
+    def ruled(cls, columns: int, rows: int) -> Canvas:
         """A grid of cells, whose side is 1."""
         canvas = cls(columns, rows)
         for row, column in np.ndindex(rows, columns):

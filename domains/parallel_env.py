@@ -131,7 +131,7 @@ class DomainEnv(ParallelEnv):  # type: ignore[misc]
                 if len(actions[name]) != size:  # one value would be broadcast
                     raise ValueError
                 self._actions[0, i, :size] = actions[name]
-            except (KeyError, TypeError, ValueError):
+            except KeyError, TypeError, ValueError:
                 given = actions.get(name)
                 raise InputError(
                     f"{name} needs an action of {size} numbers, not {given!r}"

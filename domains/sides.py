@@ -182,7 +182,7 @@ class ConflictWatch(AuxiliaryLearner):
         self._conflicts = 0 if is_needed else None  # None once agents are known to cooperate
 
     @classmethod
-    def of(cls, domain: object, spec: Spec, findings: Findings | None) -> "ConflictWatch | None":
+    def of(cls, domain: object, spec: Spec, findings: Findings | None) -> ConflictWatch | None:
         """For an env of several agents whose sides were left to be inferred, and were not."""
         is_inferred = getattr(domain, "sides", "one") is None
         if not (findings and is_inferred) or len(spec.agents) == 1 or spec.sides:

@@ -278,7 +278,7 @@ def load(folder: Location, at: int | str | None = None, *, trust: bool = False) 
 
 
 @plugins.one_version()
-def make(domain: str, /, **keys: Any) -> "ParallelEnv":
+def make(domain: str, /, **keys: Any) -> ParallelEnv:
     """A domain as a PettingZoo `ParallelEnv`. `keys` are those of a config's `domain` section."""
     drawing = {"render_mode": keys.pop("render_mode")} if "render_mode" in keys else {}
     settings = resolve_domain(

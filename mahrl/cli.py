@@ -87,7 +87,7 @@ def _by_name(teammates: list[str] | None) -> dict[str, str]:
     return dict(given.split("=", 1) for given in teammates or ())
 
 
-def _print_summary(finished: "mahrl.Run") -> None:
+def _print_summary(finished: mahrl.Run) -> None:
     print(json.dumps(finished.summary | {"folder": str(finished.path)}))
 
 

@@ -25,7 +25,7 @@ class Groups:
         self.seats[self.members[self.filled]] = self.filled.nonzero()[1]
 
     @classmethod
-    def sharing(cls, spec: Spec, by: str) -> "Groups":
+    def sharing(cls, spec: Spec, by: str) -> Groups:
         """`by` is "agent", "type" or "all". Opponents never share."""
         labels = {"agent": spec.agents, "type": spec.kinds, "all": ("",) * len(spec.agents)}[by]
         if len(set(zip(labels, spec.sides, strict=False))) > len(set(labels)):
@@ -34,7 +34,7 @@ class Groups:
         return cls(labels)
 
     @classmethod
-    def of_sides(cls, spec: Spec) -> "Groups":
+    def of_sides(cls, spec: Spec) -> Groups:
         """One group, if no agents are opposed."""
         return cls(spec.sides or ("",) * len(spec.agents))
 

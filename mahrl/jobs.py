@@ -48,7 +48,7 @@ class Job:
     world: World = "train"
     most_steps: int | None = None  # the budget's own limit on an episode
     segment: Segment | None = None
-    start: "StartStates | None" = None
+    start: StartStates | None = None
     with_states: bool = False  # record the domain's `state` too
     with_snapshots: bool = False  # and its `snapshots`; every episode must then be recorded
     copies: int | None = None  # ask for the domain's `counterfactuals`, with so many copies
@@ -58,7 +58,7 @@ class Job:
     @classmethod
     def greedy(
         cls, parameters: Parameters, seeds: Seeds, world: World = "train", *, record: bool = False
-    ) -> "Job":
+    ) -> Job:
         """One team's episodes, one for each of `seeds`, with no exploration."""
         seeds = seeds[None]
         quiet, recorded = np.zeros(seeds.shape), np.full(seeds.shape, record)
@@ -70,7 +70,7 @@ class Job:
         stretch = self.segment or self.start
         return stretch.steps if stretch else None
 
-    def split(self, most_episodes: int, workers: int = 1) -> list["Job"]:
+    def split(self, most_episodes: int, workers: int = 1) -> list[Job]:
         """Smaller jobs of nearly equal size, whose episodes in order are this job's.
 
         An episode plays the same in any batch, so the cut changes no result.
@@ -90,7 +90,7 @@ class Job:
             for columns in _even_slices(episodes, most_episodes)
         ]
 
-    def _part(self, teams: slice, episodes: slice) -> "Job":
+    def _part(self, teams: slice, episodes: slice) -> Job:
         if segment := self.segment:
             carry = rows_of(segment.carry, episodes)
             history = segment.history and segment.history[episodes]
@@ -109,7 +109,7 @@ class Job:
             start=self.start and self.start.part(episodes),
         )
 
-    def for_holder_of(self, slots: set[int]) -> "Job":
+    def for_holder_of(self, slots: set[int]) -> Job:
         """The job as sent to a worker: a slot's history goes only once. `slots` is added to."""
         if not self.segment:
             return self
@@ -153,10 +153,10 @@ class Result:
             return np.array([self.returns, self.discounted])[..., None]
         return self.by_side
 
-    def stamped(self, batch: int) -> "Result":
+    def stamped(self, batch: int) -> Result:
         return replace(self, arrivals=((time.monotonic(), batch),))
 
-    def first(self, episodes: int) -> "Result":
+    def first(self, episodes: int) -> Result:
         """With the scores of so many episodes alone. It keeps all the transitions."""
         changes = self.counterfactuals
         return replace(
@@ -170,7 +170,7 @@ class Result:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Result"]) -> "Result":
+    def join(cls, parts: Sequence[Result]) -> Result:
         """One result that shares no memory with `parts`, each of which is stamped."""
         recorded, first = [], 0
         for part in parts:

@@ -136,7 +136,7 @@ def place_of(name: str) -> str | None:
     return next((point.module for point in points if point), None)
 
 
-def settings_class(kind: str, name: Any) -> "type[Part]":
+def settings_class(kind: str, name: Any) -> type[Part]:
     """The keys of the part called `name`."""
     name = canonical_id(kind, name)
     is_family = kind == "domain" and name.partition(":")[0] in FAMILIES

@@ -76,7 +76,7 @@ class Settings(BaseModel):
             if _tree(given) != _tree(usual):
                 raise SettingError(name, reason)
 
-    def walk(self, prefix: str) -> Iterator[tuple[str, "Settings"]]:
+    def walk(self, prefix: str) -> Iterator[tuple[str, Settings]]:
         """This section and all those under it, each with its dotted key."""
         yield prefix, self
         for name, value in self:

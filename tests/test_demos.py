@@ -156,7 +156,7 @@ def test_layers_are_copied_up_to_the_named_one_and_frozen_ones_stay(cloned):
     keys = f"method.teacher={cloned.path}", "method.transfer={up_to: Dense2, freeze: dense1}"
     run = train(*keys, "budget.generations=5")
     for at, same in ((0, [True, True, False]), ("last", [True, False, False])):
-        assert list(map(np.array_equal, layers(run, at), layers(cloned, None))) == same
+        assert list(map(np.array_equal, layers(run, at), layers(cloned, None), strict=True)) == same
     whole = train(keys[0], "method.transfer=true", "budget.generations=1")
     assert whole.metrics[0]["test/success"] == 1
 

@@ -51,7 +51,7 @@ def test_a_restored_episode_continues_exactly(domain):
         starts = ends - played.lengths // [1, 2, 4]
         start = StartStates(frames=rows_of(whole, starts))
         again = roll_out(replace(job, start=start), policy, other).transitions
-    rest = rows_of(whole, np.concatenate(list(map(np.arange, starts, ends))))
+    rest = rows_of(whole, np.concatenate(list(map(np.arange, starts, ends, strict=True))))
     for name, column in again.items():
         np.testing.assert_array_equal(column, rest[name], name)
 

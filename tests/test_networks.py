@@ -136,4 +136,4 @@ def test_bfloat16_products_are_exact_on_small_whole_numbers_and_round_the_rest(r
     exact = both_passes(network, weights, inputs)
     for each in (inputs, inputs * np.float32(1.001)):  # it keeps 8 bits
         halved = both_passes(Dense(network.widths, halved=True), weights, each)
-        assert all(map(np.array_equal, halved, exact))
+        assert all(map(np.array_equal, halved, exact, strict=True))

@@ -378,3 +378,11 @@ def test_make_truncates_as_a_run_does():
         env.reset()
         flags = [env.step(dict.fromkeys(env.agents, 0))[3]["left"] for _ in range(2)]
         assert (flags, env.agents) == ([False, True], [])
+
+
+def test_a_factorys_annotations_may_name_what_is_not_imported():
+    Path("typed.py").write_text(
+        "import toys\ndef make(length: Unknown = 5, strict: bool = True) -> Missing:\n"
+        "    return toys.Constant(length=length + strict)\n"
+    )
+    assert train("typed.py:make", length=2, strict="no").summary["test"]["length"] == 2

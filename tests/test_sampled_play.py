@@ -69,7 +69,7 @@ def test_each_agent_of_a_mixed_team_acts_as_in_its_own(method, keys, domain):
     config = crowd(method, keys, domain)
     policy, first, second = (
         config.method.policy(config.spec),
-        *map(drawn_team, [config] * 2, (1, 2)),
+        *map(drawn_team, [config] * 2, (1, 2), strict=True),
     )
     assert policy.is_stochastic == ((method, keys, domain) in STOCHASTIC)
     second |= marking([1] * 4) if policy.is_stochastic else {}

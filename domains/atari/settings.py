@@ -70,7 +70,7 @@ class AtariSettings(BuiltInSettings):
         return 16
 
 
-def open_console(game: str) -> "ALEInterface":
+def open_console(game: str) -> ALEInterface:
     from ale_py import ALEInterface, LoggerMode, roms
 
     ALEInterface.setLoggerMode(LoggerMode.Error)

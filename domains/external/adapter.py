@@ -25,9 +25,7 @@ _NO_INFO: Mapping[str, Any] = {}
 
 
 class Adapter(Domain):
-    def __init__(
-        self, settings: "ExternalSettings", spec: Spec, skill_function: str | None
-    ) -> None:
+    def __init__(self, settings: ExternalSettings, spec: Spec, skill_function: str | None) -> None:
         super().__init__(spec)
         self._settings = settings
         self._envs = [self._open()]
@@ -305,7 +303,7 @@ def described(error: BaseException) -> str:
 def _number(value: Any, what: str) -> float:
     try:
         number = float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         shape = f" of shape {value.shape}" if isinstance(value, np.ndarray) else ""
         raise MisfitError(f"{what} is a {type(value).__name__}{shape}, not a number") from None
     if not math.isfinite(number):

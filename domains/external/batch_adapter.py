@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class BatchAdapter(Domain):
     """An env that cannot be given a size is opened as often as the episodes need."""
 
-    def __init__(self, settings: "ExternalSettings", spec: Spec) -> None:
+    def __init__(self, settings: ExternalSettings, spec: Spec) -> None:
         super().__init__(spec)
         self._settings, self._batches = settings, list[Batch]()
         self.has_masks_in_infos = False  # so far

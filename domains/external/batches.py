@@ -120,9 +120,8 @@ class GymnasiumBatch(Batch):
                 for i, end in enumerate(self._ended)
             ]
             space = self.env.single_observation_space
-            seen = vector.utils.concatenate(
-                space, last, vector.utils.create_empty_array(space, self.size)
-            )
+            blank: Any = vector.utils.create_empty_array(space, self.size)
+            seen = vector.utils.concatenate(space, last, blank)
             info = {**info, **info.get("final_info", {})}
         return Outcome(Shown([seen], [info]), np.asarray(rewards)[:, None], terminated, truncated)
 

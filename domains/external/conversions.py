@@ -1,6 +1,5 @@
 """Other kinds of environment, each as a PettingZoo `ParallelEnv`."""
 
-import inspect
 from typing import Any
 
 import gymnasium
@@ -16,6 +15,7 @@ from mahrl.domains.external.interface import (
     from_step,
     step_limit,
 )
+from mahrl.system import plugins
 
 # Packages that report their time limit as a termination, with the attribute that holds it.
 _LIMITS = {"lbforaging": "_max_episode_steps", "rware": "max_steps"}
@@ -63,7 +63,7 @@ class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
 
     def render(self) -> Any:
         own: Any = self.env.unwrapped.render
-        if self.render_mode and "mode" in inspect.signature(own).parameters:  # as in the old `gym`
+        if self.render_mode and "mode" in plugins.parameters(own):  # as in the old `gym`
             return own(mode=self.render_mode)
         return self.env.render()
 
@@ -80,7 +80,7 @@ class TupleOfAgents(SingleAgent):
         self._seen = self._named(env.observation_space, "observation spaces")
         self._actions = self._named(env.action_space, "action spaces")
         limit = _LIMITS.get(type(env.unwrapped).__module__.partition(".")[0])
-        self._own_limit, self._time = limit and getattr(env.unwrapped, limit), 0
+        self._own_limit, self._time = getattr(env.unwrapped, limit) if limit else None, 0
         self.max_cycles = min(filter(None, (self.max_cycles, self._own_limit)), default=None)
 
     @staticmethod

@@ -1,7 +1,6 @@
 """From an id in Gymnasium's, PettingZoo's or VMAS's registry to a factory."""
 
 import importlib
-import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -49,13 +48,13 @@ def from_gymnasium(name: str, keys: dict[str, Any], most_steps: int | None, envs
     creator: Any = known[name].entry_point or known[name].vector_entry_point
     if isinstance(creator, str):
         creator = gymnasium.envs.registration.load_env_creator(creator)
-    asked = {"num_envs", "vectorization_mode"} & keys.keys() - {*_parameters(creator)}
+    asked = {"num_envs", "vectorization_mode"} & keys.keys() - {*plugins.parameters(creator)}
     if known[name].entry_point and not asked:
         check_keys(creator, known[name].kwargs | keys)
         # Its checker only warns, and of things that the adapter checks too.
         limits = {"max_episode_steps": most_steps, "disable_env_checker": True}
         return Factory(creator, partial(gymnasium.make, name, **limits))  # type: ignore[arg-type]
-    size = {"num_envs": envs} if "num_envs" in _parameters(creator) else {}
+    size = {"num_envs": envs} if "num_envs" in plugins.parameters(creator) else {}
     check_keys(creator, size | known[name].kwargs | {k: keys[k] for k in keys.keys() - asked})
     limit: Any = {"max_episode_steps": most_steps} if most_steps else {}
     return Factory(creator, partial(gymnasium.make_vec, name, num_envs=envs, **limit))
@@ -93,18 +92,14 @@ def from_vmas(name: str, most_steps: int | None, envs: int) -> Factory:
     return Factory(vmas.make_env, make)
 
 
-def _parameters(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(factory).parameters)
-
-
 def with_own_keys(factory: Callable[..., Any], keys: dict[str, Any], **ours: Any) -> dict[str, Any]:
     """The keys, after those of `ours` that the factory names."""
-    named = _parameters(factory)
+    named = plugins.parameters(factory)
     return {name: value for name, value in ours.items() if value and name in named} | keys
 
 
 def check_keys(factory: Callable[..., Any], keys: dict[str, Any]) -> None:
-    parameters = _parameters(factory).values()
+    parameters = plugins.parameters(factory).values()
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     names = [parameter.name for parameter in named]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):

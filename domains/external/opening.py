@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _NAME_OR_PATH = re.compile(r"[:/\\]|\.[^\W\d]")
 
 
-def open_env(settings: "ExternalSettings", envs: int) -> pettingzoo.ParallelEnv:
+def open_env(settings: ExternalSettings, envs: int) -> pettingzoo.ParallelEnv:
     """SettingError names the key at fault. Errors in the env's own code pass through.
 
     An env that steps several episodes at once is asked for `envs` of them.
@@ -43,7 +43,7 @@ def open_env(settings: "ExternalSettings", envs: int) -> pettingzoo.ParallelEnv:
     return Observing(env, settings.observe) if settings.observe or text_parts(env) else env
 
 
-def _made(settings: "ExternalSettings", envs: int) -> Any:
+def _made(settings: ExternalSettings, envs: int) -> Any:
     """Among the keys that were typed, a word such as `no` becomes a bool where one is wanted."""
     name, typed, most_steps = settings.id, settings.model_extra or {}, settings.max_episode_steps
     family, _, rest = name.partition(":")

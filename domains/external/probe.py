@@ -28,7 +28,7 @@ class Probed(NamedTuple):
     draws_unasked: bool  # it takes no `render_mode`
 
 
-def probe(settings: "ExternalSettings", wants_skills: bool, skill_function: str | None) -> Probed:
+def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Probed:
     with blaming(settings):
         with closing(settings.open()) as env:
             spec = _read(env, settings.max_episode_steps)
@@ -40,7 +40,7 @@ def probe(settings: "ExternalSettings", wants_skills: bool, skill_function: str 
 
 
 @contextmanager
-def blaming(settings: "ExternalSettings") -> Iterator[None]:
+def blaming(settings: ExternalSettings) -> Iterator[None]:
     """Turns whatever goes wrong in a first use of the env into a SettingError."""
     try:
         yield
@@ -108,7 +108,7 @@ def _describe(space: Any, is_action: bool) -> Space:
     raise SettingError("id", f"no method takes a {type(space).__name__} {role}; they take {taken}")
 
 
-def _with_skills(spec: Spec, settings: "ExternalSettings", function: str | None) -> Spec:
+def _with_skills(spec: Spec, settings: ExternalSettings, function: str | None) -> Spec:
     """Skills show only in a step's infos, so this takes one step."""
     with closing(Adapter(settings, spec, function)) as adapter:
         adapter.reset(np.zeros(1, np.uint64), np.ones(1, bool))

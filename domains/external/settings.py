@@ -54,12 +54,12 @@ class ExternalSettings(DomainSettings):
     _skill_function: str | None = None
     _findings: Findings = Findings()
 
-    def open(self, envs: int = 1) -> "ParallelEnv":
+    def open(self, envs: int = 1) -> ParallelEnv:
         from mahrl.domains.external.opening import open_env
 
         return open_env(self, envs)
 
-    def open_isolated(self) -> "ParallelEnv":
+    def open_isolated(self) -> ParallelEnv:
         """A copy that can be played beside others."""
         from mahrl.domains.external.isolation import Isolation
 
@@ -67,7 +67,7 @@ class ExternalSettings(DomainSettings):
         return Isolation(self.open, isolate) if isolate else self.open()
 
     @cached_property
-    def probed(self) -> "Probed":
+    def probed(self) -> Probed:
         from mahrl.domains.external.probe import probe
 
         return probe(self, self._wants_skills, self._skill_function)
@@ -81,7 +81,7 @@ class ExternalSettings(DomainSettings):
     def spec(self) -> Spec:
         return self._spec
 
-    def given(self, findings: Findings) -> "ExternalSettings":
+    def given(self, findings: Findings) -> ExternalSettings:
         copy = self.model_copy()
         copy._findings = findings
         vars(copy).pop("_spec", None)
@@ -100,14 +100,14 @@ class ExternalSettings(DomainSettings):
             return BatchAdapter(self, self.spec())
         return Adapter(self, self.spec(), self._skill_function)
 
-    def drawing(self) -> "ExternalSettings":
+    def drawing(self) -> ExternalSettings:
         asked = {} if self.probed.draws_unasked else {"render_mode": "rgb_array"}
         return self.model_copy(update=asked)
 
     def batch_episodes(self, spec: Spec) -> int:
         return EPISODES_IN_A_VECTOR_ENV if self._steps_batches else ENVS_IN_A_BATCH
 
-    def with_skills(self, rewards: str | None) -> "ExternalSettings":
+    def with_skills(self, rewards: str | None) -> ExternalSettings:
         copy = ExternalSettings(**{name: getattr(self, name) for name in self.model_fields_set})
         copy._wants_skills, copy._skill_function, copy._findings = True, rewards, self._findings
         return copy

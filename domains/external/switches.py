@@ -8,6 +8,7 @@ from typing import Any
 
 from mahrl.domains.external.interface import layers
 from mahrl.errors import SettingError
+from mahrl.system import plugins
 
 _WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 
@@ -41,7 +42,7 @@ def is_word(value: Any) -> bool:
 
 def _parameters(function: Callable[..., Any]) -> Parameters:
     try:
-        return dict(inspect.signature(function).parameters)
+        return plugins.parameters(function)
     except ValueError:  # it is compiled
         return {}
 

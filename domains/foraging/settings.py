@@ -30,7 +30,7 @@ class Task(NamedTuple):
     together: bool  # every item has the highest level
 
     @classmethod
-    def named(cls, name: str) -> "Task":
+    def named(cls, name: str) -> Task:
         if not (parts := _TASK.fullmatch(name.lower())):
             raise ValueError("should be a name such as 10x10-3p-3f, 8x8-2p-2f-c or 8x8-2p-2f-2s-c")
         rows, columns, agents, items = (int(parts[each]) for each in cls._fields[:4])

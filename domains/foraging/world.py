@@ -120,7 +120,7 @@ def _scatter(
         grid[:: rows - 1] = grid[:, :: columns - 1] = False
         laid[:], food[episode] = 0, 0
         for i in range(len(laid)):
-            cell = _take(free, free.sum(), drawn[2 * (count + i)])
+            cell = _take(free, int(free.sum()), drawn[2 * (count + i)])
             if cell < 0:
                 break
             row, column = divmod(cell, columns)

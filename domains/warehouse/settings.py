@@ -29,7 +29,7 @@ class Task(NamedTuple):
     requests: int
 
     @classmethod
-    def named(cls, name: str) -> "Task":
+    def named(cls, name: str) -> Task:
         if not (parts := _TASK.fullmatch(name.lower())):
             raise ValueError(
                 f"should be a name such as tiny-2ag or small-4ag-hard, with a size of "

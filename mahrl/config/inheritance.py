@@ -1,6 +1,5 @@
 """Which keys of a part keep their meaning when its `id` changes."""
 
-import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from mahrl import registry
 from mahrl.schema import Part
+from mahrl.system import plugins
 
 _INTERFACES = ("gymnasium.core", "pettingzoo.utils")  # modules whose classes every env derives from
 
@@ -87,7 +87,7 @@ def _takes(cls: type, key: str) -> bool:
     """Whether its constructor does, itself or by handing other keys on to its parents'."""
     constructors = [vars(each)["__init__"] for each in cls.__mro__[:-1] if "__init__" in vars(each)]
     for constructor in constructors:
-        parameters = inspect.signature(constructor).parameters
+        parameters = plugins.parameters(constructor)
         if key in parameters:
             return True
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):

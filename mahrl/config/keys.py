@@ -42,7 +42,7 @@ OTHER_LIBRARIES = {name: ours for ours, theirs in _THEIRS.items() for name in th
 class Named:
     """A mapping whose keys the user chooses."""
 
-    entries: "Shape"
+    entries: Shape
 
 
 class Free:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
@@ -19,7 +19,6 @@ from mahrl.schema import REPLACED, Part, Settings, is_part
 log = logging.getLogger(__name__)
 
 Path = tuple[str, ...]
-T = TypeVar("T")
 
 _SECTIONS = ("domain", "method")  # the parts that every config names
 
@@ -65,7 +64,9 @@ class Merged:
                 found = self._looked_up(registry.canonical_id, path, kind, given)
         return found
 
-    def _looked_up(self, look_up: Callable[[str, Any], T], path: Path, kind: str, name: Any) -> T:
+    def _looked_up[T](
+        self, look_up: Callable[[str, Any], T], path: Path, kind: str, name: Any
+    ) -> T:
         try:
             return look_up(kind, name)
         except SettingError as problem:

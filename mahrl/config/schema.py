@@ -106,7 +106,7 @@ class Config(Settings):
             "test": self.method.world(self._test_world) if self._test_world else train,
         }
 
-    def given(self, findings: Findings) -> "Config":
+    def given(self, findings: Findings) -> Config:
         """With the same keys, and worlds that heed what a survey found."""
         copy = self.model_copy()
         vars(copy).pop("spec", None)

@@ -26,15 +26,15 @@ class Layer:
     entries: tuple[tuple[str, Any], ...]
 
     @classmethod
-    def of(cls, source: str, values: Mapping[Any, Any]) -> "Layer":
+    def of(cls, source: str, values: Mapping[Any, Any]) -> Layer:
         return cls(source, tuple((str(key), value) for key, value in values.items()))
 
-    def relocated(self, move: Callable[[str], str]) -> "Layer":
+    def relocated(self, move: Callable[[str], str]) -> Layer:
         """With `move` applied to the path of each plugin file that it names."""
         moved = ((key, plugins.relocated(value, move, key)) for key, value in self.entries)
         return Layer(self.source, tuple(moved))
 
-    def anchored(self, folder: Path) -> "Layer":
+    def anchored(self, folder: Path) -> Layer:
         """With plugin files' paths made absolute; relative ones start from `folder`."""
         return self.relocated(lambda path: str((folder / Path(path).expanduser()).resolve()))
 

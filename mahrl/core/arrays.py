@@ -1,21 +1,21 @@
 """Names for the array types that pass between the parts."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float32]
-Doubles: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-Seeds: TypeAlias = NDArray[np.uint64]
+type Array = NDArray[Any]
+type Floats = NDArray[np.float32]
+type Doubles = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
+type Seeds = NDArray[np.uint64]
 
 # Weights by name. Each array's first axis runs over teams, or has length 1 if all share it.
-Parameters: TypeAlias = dict[str, Floats]
+type Parameters = dict[str, Floats]
 
 # What a part saves: nested dicts whose leaves are arrays or JSON values.
-State: TypeAlias = dict[str, Any]
+type State = dict[str, Any]
 
-Metrics: TypeAlias = dict[str, float]
+type Metrics = dict[str, float]

@@ -3,14 +3,12 @@
 import re
 import reprlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from mahrl.errors import InputError, SettingError, suggest
 from mahrl.schema import Settings
-
-Section = TypeVar("Section", bound=Settings)
 
 _PLAIN_WORDS = {
     "tuple_type": "should be a list, such as [a, b]",
@@ -49,7 +47,7 @@ def first_problem(error: ValidationError | SettingError) -> SettingError:
     return SettingError(".".join(path), reason)
 
 
-def checked(
+def checked[Section: Settings](
     settings: type[Section], values: Any, name: str, check: Callable[[Section], None]
 ) -> Section:
     """Validate a section called `name` that was given outside a config, then `check` it."""

@@ -40,7 +40,7 @@ class Space:
     sizes: tuple[int, ...] = ()  # the options of each discrete value, numbered from `starts`
     starts: tuple[int, ...] = ()
     keys: tuple[str | int, ...] = ()  # of a Dict or Tuple
-    parts: tuple["Space", ...] = ()
+    parts: tuple[Space, ...] = ()
     # An outside env's `low` and `high` for observations, which need not agree for spaces to.
     limits: tuple[tuple[float, ...], ...] = field(default=(), compare=False)
 
@@ -111,7 +111,7 @@ class Space:
             for key, part in zip(self.keys, self.parts, strict=True):
                 try:
                     part.flatten(value[key], out[at : at + part.width])
-                except (LookupError, TypeError):
+                except LookupError, TypeError:
                     raise ValueError(f"has no part {key!r}") from None
                 except ValueError as error:
                     raise ValueError(f"[{key!r}] {error}") from None

@@ -187,7 +187,7 @@ class Spec:
         return self.has_readings if given is None else given
 
     def mismatch(
-        self, trained: "Spec", any_numbers: bool = False, any_size: bool = False
+        self, trained: Spec, any_numbers: bool = False, any_size: bool = False
     ) -> str | None:
         """Why networks trained under the other spec cannot act under this one, if they cannot.
 

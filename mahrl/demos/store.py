@@ -130,4 +130,4 @@ def as_lines(catalogue: list[dict[str, Any]]) -> list[str]:
     widths = [
         max(map(len, column)) for column in zip(*(r for r in rows if len(r) > 2), strict=True)
     ]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]

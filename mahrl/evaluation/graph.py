@@ -29,15 +29,15 @@ class Graph:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
 
-    def input(self, name: str, kind: int, *shape: int) -> "Value":
+    def input(self, name: str, kind: int, *shape: int) -> Value:
         self._inputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape]))
         return Value(self, name)
 
-    def output(self, name: str, value: "Value", kind: int, *shape: int) -> None:
+    def output(self, name: str, value: Value, kind: int, *shape: int) -> None:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape]))
 
-    def op(self, kind: str, *operands: Any, **attributes: Any) -> "Value":
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
         """Python's numbers become float32, and lists of them int64."""
         names, result = list(map(self._name, operands)), f"{kind}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, names, [result], **attributes))
@@ -57,16 +57,16 @@ class Graph:
             raise AttributeError(f"xp.{name} cannot be exported; {', '.join(_FUNCTIONS)} can")
         return partial(self.op, _FUNCTIONS[name])
 
-    def concatenate(self, values: Sequence["Value"], axis: int) -> "Value":
+    def concatenate(self, values: Sequence[Value], axis: int) -> Value:
         return self.op("Concat", *values, axis=axis)
 
     def run(
-        self, network: Network, weights: Floats, inputs: "Value", memory: Any
-    ) -> tuple["Value", "Value"]:
+        self, network: Network, weights: Floats, inputs: Value, memory: Any
+    ) -> tuple[Value, Value]:
         """Each agent's own network: `weights` [agents, size] on [batch, agents, *]."""
         return network(network.bind(self.dense, network.split(weights)), inputs, memory, self)
 
-    def dense(self, network: Dense, weights: Floats, inputs: "Value") -> "Value":
+    def dense(self, network: Dense, weights: Floats, inputs: Value) -> Value:
         """`weights` [..., size] broadcasts against `inputs` [batch, ..., *]."""
         if isinstance(network, Convolution):
             return self._convolve(network, weights, inputs)
@@ -78,7 +78,7 @@ class Graph:
             values = self.op("MatMul", values, layer[..., :-1, :]) + layer[..., -1:, :]
         return self.op("Squeeze", values, [-2])
 
-    def _convolve(self, layer: Convolution, weights: Floats, inputs: "Value") -> "Value":
+    def _convolve(self, layer: Convolution, weights: Floats, inputs: Value) -> Value:
         """Each agent is a group of ONNX's convolution. `inputs` [batch, agents, *]."""
         agents, picture, (matrix,) = len(weights), layer.picture, layer.layers(weights)
         sides = [picture.height, picture.width]
@@ -119,13 +119,13 @@ class Value:
     __gt__, __lt__, __ge__ = _binary("Greater"), _binary("Less"), _binary("GreaterOrEqual")
     __pow__ = _binary("Pow")
 
-    def clip(self, low: Any, high: Any, out: Any = None) -> "Value":
+    def clip(self, low: Any, high: Any, out: Any = None) -> Value:
         return self.graph.op("Min", self.graph.op("Max", self, low), high)
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return self.graph.op("Neg", self)
 
-    def __getitem__(self, index: Any) -> "Value":
+    def __getitem__(self, index: Any) -> Value:
         match index:
             case (first, slice(start=start, stop=stop, step=None)) if first is Ellipsis:
                 return self.graph.op(

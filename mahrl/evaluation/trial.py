@@ -45,7 +45,7 @@ class Trial:
         teammates: Mapping[str, Location] | None = None,
         trust: bool = False,
         accept_changes: bool = False,
-    ) -> "Trial":
+    ) -> Trial:
         run, allowed = (
             RunFolder.existing(folder),
             {"trust": trust, "accept_changes": accept_changes},

@@ -55,7 +55,7 @@ class Method(Part, ABC):
         """Further parameters under which its team is also tested, by the name of their scores."""
         return {}
 
-    def divided(self, spec: Spec) -> "list[tuple[Method, Spec]]":
+    def divided(self, spec: Spec) -> list[tuple[Method, Spec]]:
         """The keys of each set of agents that has its own, and the domain as they meet it."""
         return [(self, spec)]
 

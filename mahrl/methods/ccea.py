@@ -38,7 +38,7 @@ class CCEA(InputSettings, CoevolutionSettings, Method):
 
     def migration(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "Migration | None":
+    ) -> Migration | None:
         """A learner whose networks join the populations."""
         return None
 

@@ -112,7 +112,7 @@ class Hierarchical(CoevolutionSettings, Method):
         selector, sizes = self.selector, self._sizes(spec)
         return selector.network_inputs(*sizes) if isinstance(selector, Networked) else sizes[0]
 
-    def policy(self, spec: Spec) -> "HierarchicalPolicy":
+    def policy(self, spec: Spec) -> HierarchicalPolicy:
         from mahrl.policies.hierarchy import HierarchicalPolicy, Lower, Upper
         from mahrl.policies.options import Options
 

@@ -50,7 +50,7 @@ class MERL(CCEA):
 
     def migration(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "Migration":
+    ) -> Migration:
         from mahrl.learners.off_policy.beside_evolution import RLActor, feeding
         from mahrl.populations.coevolution import Migration
 

@@ -49,7 +49,7 @@ def forward(network: Network, weights: Tensor, inputs: Tensor) -> Tensor:
         return advance(network, weights, inputs, inputs[..., :0])[0]
     if not (weights.requires_grad or inputs.requires_grad):
         return torch.from_numpy(pieces.forward(network, weights.numpy(), inputs.numpy())[0])
-    outputs: Tensor = _Kernels.apply(weights, inputs, network)  # type: ignore[no-untyped-call]
+    outputs: Tensor = _Kernels.apply(weights, inputs, network)
     return outputs
 
 
@@ -72,7 +72,7 @@ def unrolled(
     if type(network) is Recurrent and network.cell == "gru" and weights.is_cpu:
         steps = encode(network, weights, inputs), starts, acted, memory
         feedback = network.parts[1], network.split(weights)[1].contiguous()
-        memory = UnrolledGRU.apply(*feedback, *steps)  # type: ignore[no-untyped-call]
+        memory = UnrolledGRU.apply(*feedback, *steps)
         return parts[2](memory), memory
     columns = (
         each.split(memory.shape[1], 1) for each in (encode(network, weights, inputs), starts, acted)
@@ -115,7 +115,7 @@ def bound_in_torch(
     # Unlike slices, one split sends its gradient back in one copy.
     sizes = [rows * outputs for inputs, outputs in network.shapes.tolist() for rows in (inputs, 1)]
     blocks = weights.split_with_sizes(sizes, dim=1)
-    layers = map(_Layer, blocks[::2], blocks[1::2], uses or repeat(None))
+    layers = map(_Layer, blocks[::2], blocks[1::2], uses or repeat(None), strict=False)
     return network.bind(_layers, [list(islice(layers, len(p.shapes))) for p in network.parts])
 
 

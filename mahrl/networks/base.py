@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 Values = TypeVar("Values", bound=Any)  # a numpy array or a torch tensor
 Parts = Sequence[Callable[[Values], Values]]
-T = TypeVar("T")
 
 RELU_GAIN = math.sqrt(6)  # turns the usual first weights into He's
 OUTPUT_GAIN = 0.02  # so that the first policy is nearly uniform, and the first values nearly flat
@@ -29,7 +28,7 @@ class Network(ABC):
 
     @property
     @abstractmethod
-    def parts(self) -> "Sequence[Dense]": ...
+    def parts(self) -> Sequence[Dense]: ...
 
     @abstractmethod
     def __call__(
@@ -51,13 +50,13 @@ class Network(ABC):
         return self(parts, encoded, memory, xp)
 
     @property
-    def forms(self) -> "list[tuple[Dense, int]]":
+    def forms(self) -> list[tuple[Dense, int]]:
         """What `__call__` gets as `parts`, each with the number of the part that owns it."""
         return [(part, number) for number, part in enumerate(self.parts)]
 
-    def bind(
-        self, apply: "Callable[[Dense, T, Values], Values]", owned: Sequence[T]
-    ) -> list[Callable[[Values], Values]]:
+    def bind[T, V](
+        self, apply: Callable[[Dense, T, V], V], owned: Sequence[T]
+    ) -> list[Callable[[V], V]]:
         """The `parts` for `__call__`, from what each part owns."""
         return [partial(apply, form, owned[number]) for form, number in self.forms]
 
@@ -69,7 +68,7 @@ class Network(ABC):
         """The same, for the part of it that the next generation trains."""
         return {}
 
-    def along(self, parameters: Parameters) -> "Network":
+    def along(self, parameters: Parameters) -> Network:
         return self
 
     @property

@@ -28,7 +28,7 @@ class Convolution(Dense):
     @classmethod
     def over(
         cls, picture: Picture, filters: int, side: int, stride: int, **more: Any
-    ) -> "Convolution":
+    ) -> Convolution:
         widths = side * side * picture.channels, filters
         return cls(widths, picture=picture, side=side, stride=stride, **more)
 

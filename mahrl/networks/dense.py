@@ -24,7 +24,7 @@ class Dense(Staged):
     halved: bool = False  # learners multiply its wide layers in bfloat16
 
     @property
-    def parts(self) -> Sequence["Dense"]:
+    def parts(self) -> Sequence[Dense]:
         return (self,)
 
     @property

@@ -157,7 +157,7 @@ class Fractal(FullyConvolutional):
             return self
         return replace(self, dropped=frozenset(np.flatnonzero(parameters["paths"] == 0).tolist()))
 
-    def grown_from(self, smaller: "Fractal", theirs: Floats, fresh: Floats) -> Floats:
+    def grown_from(self, smaller: Fractal, theirs: Floats, fresh: Floats) -> Floats:
         """[..., size] The smaller net is the first half of the deep branch; the rest is `fresh`."""
         weights = fresh.copy()
         old, new = smaller.split(theirs), self.split(weights)

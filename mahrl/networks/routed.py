@@ -47,7 +47,7 @@ class Routed:
     @classmethod
     def by_agent(
         cls, network: Dense, members: Floats, episodes: int, groups: Ints, squash: bool = False
-    ) -> "Routed":
+    ) -> Routed:
         """For `members` [teams, groups, size], where each team plays `episodes` episodes.
 
         `groups` [agents] says which member of its team each agent uses.

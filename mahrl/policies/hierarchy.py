@@ -162,7 +162,7 @@ class HierarchicalPolicy(Policy):
     def _take(self, scores: Floats) -> None:
         try:
             np.copyto(self._scores, scores)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             given = f"a {type(scores).__name__} of shape {np.shape(scores)}"
             raise RunError(f"the selector gave {given}, not scores {self._scores.shape}") from None
         if np.isnan(self._scores[self._live]).any():

@@ -54,7 +54,7 @@ class Inputs:
     ids: int = 0  # the last values say which of so many agents it is
 
     @classmethod
-    def of(cls, observed: int, spec: Spec, time_feature: bool, agent_id: bool = False) -> "Inputs":
+    def of(cls, observed: int, spec: Spec, time_feature: bool, agent_id: bool = False) -> Inputs:
         scale, ids = 1 / HIGHEST_BYTE if spec.sees_bytes else 1.0, len(spec.agents) * agent_id
         if time_feature and spec.steps is None:
             reason = "the domain states no episode length; set domain.max_episode_steps"

@@ -43,7 +43,7 @@ def _plainest_first(file: str) -> tuple[bool, bool, str]:
 def _characters_in(file: str, characters: frozenset[str]) -> frozenset[str]:
     try:
         font = FT2Font(file)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return frozenset()
     if not font.scalable or font.style_flags != StyleFlags.NORMAL:
         return frozenset()

@@ -17,7 +17,7 @@ class Strokes(NamedTuple):
     numbers: Ints  # [steps, agents] into both
 
     @classmethod
-    def of(cls, spec: Spec, steps: Table) -> "Strokes":
+    def of(cls, spec: Spec, steps: Table) -> Strokes:
         """An option keeps its colour from picture to picture."""
         options = steps.get("option", np.full(steps["acted"].shape, -1))
         if (options >= 0).any():

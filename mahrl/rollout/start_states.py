@@ -16,7 +16,7 @@ class StartStates:
     steps: int | None = None  # the most that they go on for
     frames: Table = field(default_factory=dict)  # [episodes, ...] recorded with snapshots
 
-    def part(self, episodes: slice) -> "StartStates":
+    def part(self, episodes: slice) -> StartStates:
         return replace(self, frames=rows_of(self.frames, episodes))
 
     def begin(self, domain: Domain, policy: Policy) -> None:

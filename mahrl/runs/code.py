@@ -261,7 +261,7 @@ def _read_record(run: RunFolder) -> dict[str, Any]:
         if any(copy not in known for each in modules.values() for copy in each.values()):
             raise LookupError
         return {"files": known, "modules": modules, "signature": record["signature"]}
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise InputError(f"{run.code_file} is damaged") from None
 
 

@@ -38,7 +38,7 @@ def stored_layers(layers: list[Layer]) -> list[Layer]:
         return layers
     try:
         domain = registry.settings_class("domain", tree["domain"]["id"])
-    except (SettingError, LookupError, TypeError):
+    except SettingError, LookupError, TypeError:
         return layers  # resolving it will say what is wrong
     return [*layers[:-1], Layer.of(layers[-1].source, config(tree, domain))]
 

@@ -15,7 +15,8 @@ class Gauges:
     def __init__(self, executor: Executor, frames: int) -> None:
         self._executor = executor
         self._frames, self._time = frames, time.perf_counter()
-        self._memory_time, self._memory = -MEMORY_SECONDS, Metrics()
+        self._memory_time = -MEMORY_SECONDS
+        self._memory: Metrics = {}
         self.rate = 0.0  # frames/s, smoothed for display
 
     def read(self, frames: int) -> Metrics:

@@ -115,7 +115,7 @@ class Team:
         *,
         trust: bool = False,
         accept_changes: bool = False,
-    ) -> "Team":
+    ) -> Team:
         """The kept team; with `at`, the "last" champion or the team that was kept at a frame."""
         state = _read(run, at)
         keys = state["method"]

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from mahrl.config import limits, yaml_text
 from mahrl.config.schema import MAY_CHANGE_ON_RESUME, Config
@@ -30,7 +29,6 @@ from mahrl.system.files import Location
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 MOST_TASKS = 1000  # handed to Ray at once, which runs as many as it has CPUs for
 CELL_BYTES = 500 * 2**20  # a process with torch and numba, before its run's own needs
@@ -187,7 +185,7 @@ def _run(orders: list[Order], configs: list[Config], jobs: int | None) -> Iterat
         raise KeyboardInterrupt
 
 
-def in_shard(cells: list[T], shard: str | None) -> list[T]:
+def in_shard[T](cells: list[T], shard: str | None) -> list[T]:
     """Shard N of N is shard 0, so an array may count from either."""
     if shard is None:
         return cells

@@ -68,7 +68,7 @@ class CellRun(Run):
             return "running"
         try:
             return str(self.summary["status"]) if self.summary_file.exists() else "interrupted"
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             return "failed"
 
     def departure(self, planned: Row) -> str | None:
@@ -84,7 +84,7 @@ class CellRun(Run):
                 return "budget"
             if horizon_of(config) != planned["horizon"]:
                 return "horizon"
-        except (InputError, LookupError, TypeError, AttributeError):
+        except InputError, LookupError, TypeError, AttributeError:
             return "config"
         is_same = all(used.get(copy, known) == known for copy, known in planned["code"].items())
         return None if is_same else "code"
@@ -93,7 +93,7 @@ class CellRun(Run):
         """Those that were taken in just these worlds, of the run as it now stands."""
         try:
             stored = json.loads(self.worlds_file.read_bytes())
-        except (FileNotFoundError, ValueError):  # they can be taken again
+        except FileNotFoundError, ValueError:  # they can be taken again
             return {}
         wanted = {name: self.world_record(keys) for name, keys in worlds.items()}
         return {
@@ -129,7 +129,7 @@ class Study:
             return stored["name"], cells, stored["worlds"]
         except FileNotFoundError:
             raise InputError(f"{self.path} is not a study's folder: it has no study.json") from None
-        except (json.JSONDecodeError, UnicodeError, LookupError, TypeError):
+        except json.JSONDecodeError, UnicodeError, LookupError, TypeError:
             raise InputError(f"{self.listing_file} is damaged; run the study again") from None
 
     @property

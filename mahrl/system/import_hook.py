@@ -53,7 +53,7 @@ class _Loader(SourceFileLoader):
 
 
 @functools.cache
-def _scratch() -> "tempfile.TemporaryDirectory[str]":
+def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="mahrl_code_")
 
 

@@ -86,7 +86,7 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
-def start_module(module: object, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+def start_module(module: object, *arguments: object, **options: Any) -> subprocess.Popen[bytes]:
     """A fresh interpreter: fork is unsafe after OpenMP, and spawn would rerun the user's script."""
     path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     return subprocess.Popen(

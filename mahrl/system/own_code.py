@@ -84,7 +84,7 @@ def imports(name: str, source: Source) -> tuple[str, ...]:
     try:
         with warnings.catch_warnings(action="ignore"):  # importing it reports these, and errors
             tree = ast.parse(source.text)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return ()
     package = name if source.is_package else name.rpartition(".")[0]
     return tuple(dict.fromkeys(filter(top, _named_in(tree, package))))

@@ -8,6 +8,7 @@ import sys
 import traceback
 import types
 import warnings
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -298,3 +299,8 @@ def importing(what: str) -> Iterator[None]:
         if isinstance(error, ModuleNotFoundError) and f"{what}.".startswith(f"{error.name}."):
             raise InputError(f"there is no module {what}") from None
         raise InputError(f"importing {what} raised {with_traceback(error)}") from None
+
+
+def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Its annotations may name what is imported only for type checkers."""
+    return dict(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)

@@ -4,14 +4,11 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from mahrl.system.machine import cores
 
-T = TypeVar("T")
 
-
-def in_threads(work: Callable[[int], T], pieces: int) -> list[T]:
+def in_threads[T](work: Callable[[int], T], pieces: int) -> list[T]:
     """`work` on each piece's number."""
     threads = max(min(cores(), pieces), 1)
 

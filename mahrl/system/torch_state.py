@@ -32,16 +32,13 @@ def _full_precision(stack: ExitStack, torch: Any) -> None:
     backends, matmul_precision = torch.backends, "highest"
     with suppress(RuntimeError):  # torch refuses to tell once `fp32_precision` contradicts it
         matmul_precision = torch.get_float32_matmul_precision()
-    if hasattr(backends, "fp32_precision"):  # since torch 2.9
-        # One that is unset reads as its parent, so each is read once its parent is unset.
-        for parent in (backends, backends.cudnn):
-            _set(stack, parent, fp32_precision="none")
-        stack.enter_context(backends.mkldnn.flags(None, None, None, fp32_precision="none"))
-        mkldnn, cudnn = backends.mkldnn, backends.cudnn
-        for operation in (mkldnn.matmul, mkldnn.conv, backends.cuda.matmul, cudnn.conv, cudnn.rnn):
-            _set(stack, operation, fp32_precision="ieee")
-    else:
-        _set(stack, backends.cudnn, allow_tf32=False)
+    # One that is unset reads as its parent, so each is read once its parent is unset.
+    for parent in (backends, backends.cudnn):
+        _set(stack, parent, fp32_precision="none")
+    stack.enter_context(backends.mkldnn.flags(None, None, None, fp32_precision="none"))
+    mkldnn, cudnn = backends.mkldnn, backends.cudnn
+    for operation in (mkldnn.matmul, mkldnn.conv, backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+        _set(stack, operation, fp32_precision="ieee")
     if matmul_precision != "highest":
         stack.callback(torch.set_float32_matmul_precision, matmul_precision)
         torch.set_float32_matmul_precision("highest")

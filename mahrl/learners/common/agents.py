@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class AgentLearners(CompositeOptimizer):
     """Provides "members" [1, groups, size]: a learner for each agent, or for each type."""
 
-    replay: "StreamReplay | None" = None
+    replay: StreamReplay | None = None
     scales_by_returns = False  # whether rewards are divided by the deviation of returns
     SAVED: ClassVar = {
         "descents": "algorithm",

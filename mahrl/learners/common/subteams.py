@@ -1,14 +1,11 @@
 """A subteam's optimizer, as the loop sees it."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from mahrl.core.arrays import Array, Metrics, Parameters, State
 from mahrl.core.subteams import Subteam
 from mahrl.jobs import Result
 from mahrl.optimizer import CompositeOptimizer, Optimizer
-
-T = TypeVar("T")
 
 
 class SubteamOptimizer(CompositeOptimizer):
@@ -34,7 +31,7 @@ class SubteamOptimizer(CompositeOptimizer):
     def pictures(self, test_episode: Callable[[], Result]) -> dict[str, Array]:
         return self._tagged(self._inner.pictures(lambda: self._subteam.view(test_episode())))
 
-    def _tagged(self, metrics: dict[str, T]) -> dict[str, T]:
+    def _tagged[T](self, metrics: dict[str, T]) -> dict[str, T]:
         """A tag that other subteams might have too ends in this one's name."""
         name = self._subteam.name
         own = tuple(f"/{each}" for each in (name, *self._subteam.spec.agents))

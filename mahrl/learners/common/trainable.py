@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from mahrl.core.context import Context
 from mahrl.errors import RunError
 from mahrl.learners.common.backend import Tensor, autograd, optimizers, torch
 from mahrl.networks.base import Network
-
-Update = TypeVar("Update", bound=Callable[..., Any])
 
 
 class Trainable:
@@ -30,7 +28,7 @@ class Trainable:
         """Report each learner's mean of `values` [..., learners, rows, *] as a metric."""
         self.logged[name] = values.detach()
 
-    def own(self, name: str, weights: "Floats | Tensor") -> Tensor:
+    def own(self, name: str, weights: Floats | Tensor) -> Tensor:
         if name in self.tensors:
             raise RunError(f"{type(self).__name__} has two tensors called {name!r}; rename one")
         self.tensors[name] = torch.as_tensor(weights, device=self.context.device).clone()
@@ -75,7 +73,7 @@ class Trainable:
                 )
 
 
-def by_hand(quicker: Callable[..., Any]) -> Callable[[Update], Update]:
+def by_hand[Update: Callable[..., Any]](quicker: Callable[..., Any]) -> Callable[[Update], Update]:
     """Marks an update that has a twin whose gradient is written out, and tested against it.
 
     On small networks, autograd's bookkeeping would slow a whole run by over 15%. A subclass outside

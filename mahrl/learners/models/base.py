@@ -25,7 +25,8 @@ class ModelLearner(AuxiliaryLearner):
     def __init__(self, networks: Sequence[Network], groups: Groups, context: Context) -> None:
         self._all, self._groups, self._context = networks, groups, context
         drawn = [each.draw(len(groups), context.rng) for each in networks]
-        self._stack, self._metrics = Trainable(context), Metrics()
+        self._stack = Trainable(context)
+        self._metrics: Metrics = {}
         self._weights = self._stack.own("weights", np.concatenate(drawn, axis=1))
         self._stack.optimizers["weights"], self._leaf = Adam(self._weights), leaf(self._weights)
         self.learning_parts = [self._stack]

@@ -31,7 +31,7 @@ class FitnessCritics(ModelLearner):
         self._network = Dense((inputs, *settings.hidden, 1))
         super().__init__([self._network], Groups(spec.agents), context)
         self._side_of = Groups.of_sides(spec).of_agent
-        self._replay, self._returns = Ring(settings.buffer), Moments(1, self._side_of.max() + 1)
+        self._replay, self._returns = Ring(settings.buffer), Moments(1, len(Groups.of_sides(spec)))
         self._scaler = Standardiser(spec, self._groups) if settings.normalises(spec) else None
         self.learning_parts = [self._stack, self._scaler] if self._scaler else [self._stack]
 

@@ -30,7 +30,7 @@ def clipped(errors: torch.Tensor, huber: float | None) -> torch.Tensor:
     return near
 
 
-def _fit_by_hand(model: "ForwardModel", *columns: torch.Tensor) -> torch.Tensor:
+def _fit_by_hand(model: ForwardModel, *columns: torch.Tensor) -> torch.Tensor:
     (inputs, targets, counted), settings = columns, model._settings
     passes = [vjp(cast(Dense, each), own, inputs) for each, own in model._owned(model._weights)]
     errors = (torch.cat([outputs for outputs, _ in passes], dim=2) - targets) * counted

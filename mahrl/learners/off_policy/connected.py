@@ -32,7 +32,7 @@ class ConnectedLearners(OffPolicyLearners):
 
     def __init__(
         self,
-        settings: "OffPolicy",
+        settings: OffPolicy,
         connected: Connected,
         spec: Spec,
         task: Task,

@@ -39,9 +39,9 @@ def projected(returns: Tensor, chances: Tensor, atoms: Tensor) -> Tensor:
 class D4PGLearner(DDPGLearner):
     """A critic's outputs are the logits of `atoms` [learners, 1, atoms]."""
 
-    settings: "D4PG"
+    settings: D4PG
 
-    def __init__(self, settings: "D4PG", task: Task, context: Context) -> None:
+    def __init__(self, settings: D4PG, task: Task, context: Context) -> None:
         self.critic_outputs = settings.atoms
         super().__init__(settings, task, context)
         if None in (settings.lowest_return, settings.highest_return):

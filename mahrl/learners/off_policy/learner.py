@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Task(NamedTuple):
     own_goals: Flags | None = None  # [learners, goals]
     padded_inputs: Ints | None = None  # [learners] how many
 
-    def padded_for(self, spec: Spec, groups: Groups, each: int = 1) -> "Task":
+    def padded_for(self, spec: Spec, groups: Groups, each: int = 1) -> Task:
         """With `each` learners for each group. Only what all of its agents lack is padding."""
         members, filled = groups.members, groups.filled
         own = spec.own_outputs[members].any(axis=1, where=filled[..., None])
@@ -73,9 +73,6 @@ class Batch(NamedTuple):
     weights: Tensor  # each row's share of its learner's loss
     normal: Tensor  # standard normal noise, `OffPolicyLearner.normals` wide
     team: Teammates | None = None
-
-
-Rows = TypeVar("Rows", Batch, Teammates)
 
 
 class Report(NamedTuple):
@@ -203,6 +200,10 @@ def by_row(column: Tensor) -> Doubles:
     return rows
 
 
-def unstacked(kind: type[Rows], arrays: tuple[Array, ...], device: str) -> list[Rows]:
+def unstacked[Rows: (Batch, Teammates)](
+    kind: type[Rows], arrays: tuple[Array, ...], device: str
+) -> list[Rows]:
     """From the fields of a Batch or of Teammates, each with a leading axis of updates."""
-    return list(map(kind, *(torch.from_numpy(array).to(device).unbind() for array in arrays)))
+    return list(
+        map(kind, *(torch.from_numpy(array).to(device).unbind() for array in arrays), strict=True)
+    )

@@ -46,7 +46,7 @@ class OffPolicy(ReplaySettings, GradientMethod):
             if self.connected.pretraining and not self.warmup:
                 raise SettingError("connected.pretraining", "needs the frames of method.warmup")
 
-    def _actor(self, spec: Spec) -> "Actor":
+    def _actor(self, spec: Spec) -> Actor:
         from mahrl.policies.actors import Actor
 
         return Actor(spec, self.actor(spec), self.groups(spec), self.inputs(spec))

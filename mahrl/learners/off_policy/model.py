@@ -19,7 +19,7 @@ class Model:
         network: Network,
         weights: Tensor,
         twins: int | None,
-        optimizer: "optimizers.GradientOptimizer | None" = None,
+        optimizer: optimizers.GradientOptimizer | None = None,
     ) -> None:
         self.network, self.weights, self.twins, self.optimizer = network, weights, twins, optimizer
         self._leaf = leaf(weights) if optimizer else weights
@@ -31,7 +31,7 @@ class Model:
         """The same outputs, whose gradient reaches only the inputs."""
         return self._outputs(self.weights, inputs)
 
-    def first_twin(self) -> "Model":
+    def first_twin(self) -> Model:
         return Model(self.network, self.weights[: len(self.weights) // (self.twins or 1)], None)
 
     def _outputs(self, weights: Tensor, inputs: tuple[Tensor, ...]) -> Tensor:
@@ -62,6 +62,6 @@ class Model:
     def steps(self) -> int:
         return self.optimizer.steps if self.optimizer else 0
 
-    def follow(self, model: "Model", tau: float) -> None:
+    def follow(self, model: Model, tau: float) -> None:
         """Move this target network so much of the way to the model."""
         self.weights.lerp_(model.weights, tau)

@@ -93,7 +93,7 @@ class SAC(SACSettings, OffPolicy):
 
     LEARNER = SACLearner
 
-    def _actor(self, spec: Spec) -> "Actor":
+    def _actor(self, spec: Spec) -> Actor:
         from mahrl.policies.actors import SquashedActor
 
         inputs = self.inputs(spec)

@@ -30,14 +30,14 @@ PRIORITY_FLOOR = 1e-5
 
 
 class OffPolicyLearners(AgentLearners):
-    settings: "OffPolicy"
+    settings: OffPolicy
     algorithm: OffPolicyLearner
     replay: StreamReplay
     SAVED = AgentLearners.SAVED | {"frames": "_frames", "updates": "_updates", "replay": "replay"}
 
     def __init__(
         self,
-        settings: "OffPolicy",
+        settings: OffPolicy,
         spec: Spec,
         learner: OffPolicyLearner,
         scaler: ObservationScaler | None,

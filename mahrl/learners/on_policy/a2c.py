@@ -32,7 +32,7 @@ class A2CLearner(ActorCritic):
         inputs, outputs = self.actor.shapes[:frozen].T
         self._frozen = int((inputs + 1) @ outputs)
 
-    def new_optimizer(self) -> "optimizers.GradientOptimizer":
+    def new_optimizer(self) -> optimizers.GradientOptimizer:
         return optimizers.RMSprop(self.weights, self.settings.gradient_norm)
 
     def policy_loss(self, now: Evaluation, targets: Targets) -> Tensor:

@@ -20,7 +20,7 @@ class A3CLearner(A2CLearner):
     In the fixed order, actor n's gradient is n updates old.
     """
 
-    settings: "A3C"
+    settings: A3C
 
     def update(self, rollout: Rollout) -> None:
         length, played, passes = self.settings.steps, self.weights.clone(), []

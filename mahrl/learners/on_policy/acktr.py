@@ -25,7 +25,7 @@ class KroneckerSettings(Settings):
 
 
 class ACKTRLearner(A2CLearner):
-    settings: "ACKTR"
+    settings: ACKTR
 
     def new_optimizer(self) -> Kronecker:
         networks = filter(None, (self.actor, self.critic))

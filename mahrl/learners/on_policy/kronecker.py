@@ -50,7 +50,7 @@ def factors(
     return found
 
 
-def _rows_of(use: "autograd.Use", width: int) -> Tensor:
+def _rows_of(use: autograd.Use, width: int) -> Tensor:
     """[learners, rows, places, width]"""
     part, inputs = use.part, use.inputs.detach()
     if not isinstance(part, Convolution):
@@ -70,7 +70,7 @@ class Kronecker:
     """weights [learners, size]: layers of the given `shapes`, then log deviations."""
 
     def __init__(
-        self, weights: Tensor, shapes: Sequence[Sequence[int]], settings: "KroneckerSettings"
+        self, weights: Tensor, shapes: Sequence[Sequence[int]], settings: KroneckerSettings
     ) -> None:
         self.weights, self._settings = weights.detach(), settings
         self._sizes = [(inputs + 1) * outputs for inputs, outputs in shapes]

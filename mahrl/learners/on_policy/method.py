@@ -25,7 +25,7 @@ SNAPSHOT_BYTES = 4096  # a guess, for the check on memory
 
 
 class OnPolicy(ImitationSettings):
-    LEARNER: ClassVar["type[A2CLearner]"]
+    LEARNER: ClassVar[type[A2CLearner]]
 
     rate: Rate = key(7e-4, "The learning rate.")
     gae_lambda: Share = key(1.0, "Lambda of the generalised advantage; 1 gives n-step returns.")
@@ -60,12 +60,12 @@ class OnPolicy(ImitationSettings):
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "OnPolicyLearners":
+    ) -> OnPolicyLearners:
         from mahrl.learners.on_policy.training import OnPolicyLearners
 
         return OnPolicyLearners(self, self.LEARNER(self, spec, context), scaler)
 
-    def auxiliaries(self, learners: "OnPolicyLearners") -> dict[str, Optimizer]:
+    def auxiliaries(self, learners: OnPolicyLearners) -> dict[str, Optimizer]:
         from mahrl.learners.imitation.lider import Refreshing
         from mahrl.learners.imitation.self_imitation import SelfImitating
         from mahrl.learners.imitation.teacher import DemoActing, Teacher

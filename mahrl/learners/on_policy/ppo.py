@@ -18,9 +18,9 @@ NOISE_FLOOR = 1e-3  # as a share of the returns' size
 class PPOLearner(A2CLearner):
     """Epochs of Adam steps. `A2CLearner.loss` adds the value's loss and the entropy bonus."""
 
-    settings: "PPO"
+    settings: PPO
 
-    def new_optimizer(self) -> "optimizers.GradientOptimizer":
+    def new_optimizer(self) -> optimizers.GradientOptimizer:
         return optimizers.Adam(self.weights, self.settings.gradient_norm)
 
     def policy_loss(self, now: Evaluation, targets: Targets) -> Tensor:

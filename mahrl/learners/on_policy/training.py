@@ -26,11 +26,11 @@ PRETRAINING_RATE = 1e-3
 
 
 class OnPolicyLearners(ActorCritics):
-    settings: "OnPolicy"
-    algorithm: "A2CLearner"
+    settings: OnPolicy
+    algorithm: A2CLearner
 
     def __init__(
-        self, settings: "OnPolicy", algorithm: "A2CLearner", scaler: ObservationScaler | None
+        self, settings: OnPolicy, algorithm: A2CLearner, scaler: ObservationScaler | None
     ) -> None:
         super().__init__(settings, algorithm.spec, algorithm, scaler)
         self._shaping = LookBack(settings.shaping, settings.gamma) if settings.shaping else None

@@ -13,7 +13,7 @@ from mahrl.schema import Count, Widths, key
 class QMIXLearner(VDNLearner):
     """ "mixer" [1, size] holds the four hypernetworks, end to end."""
 
-    def __init__(self, settings: "QMIX", spec: Spec, context: Context) -> None:
+    def __init__(self, settings: QMIX, spec: Spec, context: Context) -> None:
         super().__init__(settings, spec, context)
         self.hypernetworks = settings.hypernetworks(spec)
         drawn = [torch.from_numpy(each.draw(1, context.rng)) for each in self.hypernetworks]

@@ -25,12 +25,12 @@ _STORED = (*_SEEN, *(f"next_{name}" for name in _SEEN), "next_times", "actions",
 class TeamLearners(AgentLearners):
     """A sequence is one env's steps in one generation. Episodes may end and start within it."""
 
-    settings: "VDN"
+    settings: VDN
     algorithm: VDNLearner
     SAVED = AgentLearners.SAVED | {"frames": "_frames", "updates": "_updates", "ring": "_ring"}
 
     def __init__(
-        self, settings: "VDN", spec: Spec, learner: VDNLearner, scaler: ObservationScaler | None
+        self, settings: VDN, spec: Spec, learner: VDNLearner, scaler: ObservationScaler | None
     ) -> None:
         super().__init__(settings, spec, learner, scaler)
         self._ring, self._planes = Ring(-(-settings.buffer // settings.steps)), Planes(spec)

@@ -54,7 +54,7 @@ class Sequences(NamedTuple):
 class VDNLearner(Trainable):
     """ "actors" [groups, size] are the agents' Q-networks. Each tensor has a target copy."""
 
-    def __init__(self, settings: "VDN", spec: Spec, context: Context) -> None:
+    def __init__(self, settings: VDN, spec: Spec, context: Context) -> None:
         super().__init__(context)
         self.settings, self.spec, self.groups = settings, spec, settings.groups(spec)
         self.actor, first = settings.actor(spec), self.groups.members[:, 0]
@@ -184,7 +184,7 @@ class VDN(GradientMethod):
 
     def learners(
         self, spec: Spec, scaler: ObservationScaler | None, context: Context
-    ) -> "TeamLearners":
+    ) -> TeamLearners:
         from mahrl.learners.value_decomposition.training import TeamLearners
 
         return TeamLearners(self, spec, self.LEARNER(self, spec, context), scaler)

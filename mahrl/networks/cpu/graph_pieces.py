@@ -4,7 +4,7 @@ As in `pieces.py`, the cut depends on the batch alone, and pieces are added up i
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,13 +14,12 @@ from mahrl.system.threads import in_threads
 MOST_ROWS = 64  # in a piece
 LEAST_ROWS = 8
 
-T = TypeVar("T")
 Function = Callable[[Tensor, Tensor], Tensor]
 
 
 def in_pieces(function: Function, weights: Tensor, inputs: Tensor) -> Tensor:
     """[networks, rows, *] `function` of weights [networks, size] and inputs [networks, rows, *]."""
-    outputs: Tensor = _Pieces.apply(function, weights, inputs)  # type: ignore[no-untyped-call]
+    outputs: Tensor = _Pieces.apply(function, weights, inputs)
     return outputs
 
 
@@ -71,7 +70,7 @@ class _Pieces(torch.autograd.Function):
         return None, on_weights, on_inputs
 
 
-def _each(work: Callable[[int], T], pieces: int) -> list[T]:
+def _each[T](work: Callable[[int], T], pieces: int) -> list[T]:
     threads = torch.get_num_threads()
 
     def as_the_caller_would(piece: int) -> T:

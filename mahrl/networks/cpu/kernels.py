@@ -270,7 +270,7 @@ def _backward(
     Returns where in `room` the gradients on its inputs start.
     """
     zero, unit, none = int(np.int64(0)), int(np.int64(1)), -np.inf
-    widest = widths.max()
+    widest = int(widths.max())
     above, below = zero, _aligned(rows * widest + LANES)
     constants, spare = 2 * below, 2 * below + _aligned(widest + 1)
     for i in range(widest + 1):
