@@ -194,7 +194,7 @@ class Coin(Match):
 def test_an_automatic_reset_is_no_step_of_an_episode(method, tag, mode):
     keys = {
         "ppo": "rate: 3e-3",
-        "vdn": "warmup: 0, updates_per_frame: 0.2, tau: 0.3, network: dense",
+        "vdn": "warmup: 0, updates_per_frame: 0.2, rate: 0.01, network: dense, tau: 0.3",
     }
     given = f"method={{gamma: 0.9, normalise_rewards: false, hidden: [8], {keys[method]}}}"
     run = train(f"{HERE}:Native", given, method=method, frames=2500, mode=mode)

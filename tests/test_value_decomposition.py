@@ -9,7 +9,7 @@ from support import configure
 
 import mahrl
 from mahrl.core.context import Context
-from mahrl.learners.value_decomposition.vdn import Seen, Sequences
+from mahrl.learners.value_decomposition.sequences import Seen, Sequences
 from mahrl.networks import autograd
 from mahrl.networks.recurrent import Recurrent
 

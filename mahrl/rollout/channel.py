@@ -1,5 +1,6 @@
 """One-way messages between two processes: shared memory holds them, and a pipe says where."""
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -8,17 +9,21 @@ import sys
 import tempfile
 from typing import Any
 
-ALIGNMENT = 64
+ALIGNMENT, CLOSE_ON_EXEC = 64, 1
 BULK_BYTES = 16_384  # smaller arrays are cheaper to pickle with the rest
 _ENVELOPE = struct.Struct("3q")  # where a message's pickle starts and ends; its number of arrays
 
 
 def nameless_file() -> int:
     """Shareable memory that has no name, so the system frees it when its last holder dies."""
-    if sys.platform == "linux":
-        return os.memfd_create("mahrl")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+    if sys.platform != "linux":
+        with tempfile.TemporaryFile() as file:
+            return os.dup(file.fileno())
+    # The portable builds of Python, such as uv's, lack os.memfd_create.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"mahrl", CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 class Channel:

@@ -10,13 +10,13 @@ from mahrl.core.arrays import Array, Flags, Ints, Metrics, Parameters
 from mahrl.core.spec import Spec
 from mahrl.jobs import Result
 from mahrl.learners.common.agents import AgentLearners, joined
-from mahrl.learners.value_decomposition.vdn import Seen, Sequences, VDNLearner
+from mahrl.learners.value_decomposition.sequences import Seen, Sequences
 from mahrl.policies.scaling import ObservationScaler
 from mahrl.replay.planes import Planes, unpack
 from mahrl.replay.ring import Ring
 
 if TYPE_CHECKING:
-    from mahrl.learners.value_decomposition.vdn import VDN
+    from mahrl.learners.value_decomposition.vdn import VDN, VDNLearner
 
 _SEEN = ("observations", "action_mask", "states")
 _STORED = (*_SEEN, *(f"next_{name}" for name in _SEEN), "next_times", "actions", "acted")

@@ -1,6 +1,6 @@
 """Value-decomposition networks (Sunehag et al. 2018): the team's Q is the sum of its agents'."""
 
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import SerializeAsAny
@@ -14,6 +14,7 @@ from mahrl.learners.common.memory import learner_bytes
 from mahrl.learners.common.method import GradientMethod
 from mahrl.learners.common.settings import SharedBy
 from mahrl.learners.common.trainable import Trainable, leaf
+from mahrl.learners.value_decomposition.sequences import Seen, Sequences
 from mahrl.methods.base import unless_discrete
 from mahrl.networks.map_settings import refuse_drop_path
 from mahrl.networks.settings import Architecture
@@ -25,30 +26,6 @@ if TYPE_CHECKING:
     from mahrl.learners.value_decomposition.training import TeamLearners
 
 Weights = dict[str, Tensor]
-
-
-class Seen(NamedTuple):
-    """What a team knows as it acts. `inputs` are [groups, frames * members, *]."""
-
-    inputs: Tensor
-    mask: Tensor  # [frames, agents, options]
-    present: Tensor  # [frames, agents]
-    state: Tensor  # [frames, *] what the mixer reads
-
-
-class Sequences(NamedTuple):
-    """Runs of `length` steps, with the frames of every run's first step leading."""
-
-    length: int
-    seen: Seen
-    starts: Tensor  # [groups, frames * members, 1] true at an episode's first step
-    acted: Tensor  # the same shape
-    memory: Tensor  # [groups, runs * members, *] before the first step, as it was in play
-    taken: Tensor  # [frames, agents, choices] the options, as places in the values
-    rewards: Tensor  # [frames] the team's
-    discounts: Tensor  # [frames]
-    breaks: Tensor  # the frames that the next step of their run does not go on from
-    after: Seen  # what those led to
 
 
 class VDNLearner(Trainable):
