@@ -21,8 +21,11 @@ SCORED = [
     ("gymnasium:LunarLander-v3", "ppo", 1_000_000),
     (f"{Path(__file__).resolve().parent}/worlds/door_key.py:door_key", "ppo", 100_000),
 ]
-OPPOSED = {"pettingzoo:mpe/simple_tag-v4": 400_000, "pettingzoo:mpe/simple_adversary-v3": 200_000}
-OPPOSED_EPISODES = 600
+OPPOSED = {  # each method's frames
+    "pettingzoo:mpe/simple_tag-v4": {"mappo": 200_000, "ccea": 400_000},
+    "pettingzoo:mpe/simple_adversary-v3": {"mappo": 200_000, "ccea": 200_000},
+}
+OPPOSED_EPISODES = 300
 
 
 def train(folder: Path, domain: str, method: str, frames: int, seed: int) -> dict:
@@ -65,7 +68,7 @@ def against_chance(folder: Path, domain: str, seed: int) -> dict[str, list[float
     returns = {side: [] for side in sides}
     for method in ("random", "mappo", "ccea"):
         if method != "random":
-            train(folder / method, domain, method, OPPOSED[domain], seed)
+            train(folder / method, domain, method, OPPOSED[domain][method], seed)
         for side in sides:
             others = [f"--teammate={each}={folder}/random/run" for each in sides if each != side]
             run = folder / method / "run"

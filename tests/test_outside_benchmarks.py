@@ -18,6 +18,7 @@ from mahrl.evaluation.checkup import findings
 from mahrl.jobs import Job
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
+from mahrl.rollout.survey import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -125,6 +126,9 @@ def test_wrappers_apply_in_order_and_a_run_keeps_their_code():
             "wrappers.0.max: unknown",
         ),
         ("toys:Constant", {"wrappers": [{"max_reward": 1}]}, "wrappers.0.id: is required"),
+        ("toys:Constant", {"wrappers": ["NormalizeReward"]}, "normalise_rewards"),
+        ("toys:Constant", {"wrappers": ["GrayscaleObservation"]}, "domain.wrappers.0: raised"),
+        (f"{HERE}:Native", {"max_episode_steps": 3}, "set its own limit"),
         ("vmas:navigaton", {}, "did you mean 'navigation'"),
         ("vmas:navigation", {"n_agnets": 2}, "domain.n_agnets: unknown key"),
         ("vmas:navigation", {"isolate": ["numpy"]}, "domain.isolate"),
@@ -167,7 +171,10 @@ class Native(vector.VectorEnv):
     """It hides its envs, so that only its own automatic resets can start an episode."""
 
     def __init__(self, num_envs, toy="Constant", mode="NextStep"):
-        make = {"Constant": lambda: Constant("discrete"), "Match": Coin}[toy]
+        def make():
+            env = Coin() if toy == "Match" else Constant("discrete")
+            return gymnasium.wrappers.TimeLimit(env, 30)
+
         self.inner = vector.SyncVectorEnv([make] * num_envs, autoreset_mode=mode)
         for name in ("num_envs", "metadata", "single_observation_space", "single_action_space"):
             setattr(self, name, getattr(self.inner, name))
@@ -205,7 +212,7 @@ def test_an_automatic_reset_is_no_step_of_an_episode(method, tag, mode):
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_native_vector_env_is_learned(mode):
-    keys = {"toy": "Match", "mode": mode, "max_episode_steps": 30}
+    keys = {"toy": "Match", "mode": mode}
     run = train(f"{HERE}:Native", "method.rate=3e-3", "test.episodes=40", frames=3000, **keys)
     assert (run.summary["test"]["return"], run.summary["test"]["success"]) == (0, 1)
 
@@ -227,6 +234,31 @@ def test_a_vmas_episode_is_the_same_in_any_batch_and_in_vmas_itself(continuous):
     for actions, seen in zip(steps["actions"], steps["next_observations"], strict=True):
         given = env.step(list(torch.tensor(actions[:, None])))[0]
         np.testing.assert_allclose(torch.cat(given), seen, atol=1e-6)
+
+
+def test_vmas_scenarios_draw_their_goals_and_may_shape_their_rewards_as_they_like():
+    env = mahrl.make("vmas:simple_speaker_listener")
+    assert len({tuple(env.reset(seed=seed)[0]["speaker_0"]) for seed in range(12)}) == 3
+    assert random_steps("vmas:wheel", [1, 2], max_steps=2).frames == 4
+
+
+def test_an_envs_own_limit_can_be_raised():
+    assert random_steps(FORAGING, [1], max_episode_steps=70).lengths.tolist() == [70]
+
+
+def test_a_vector_env_takes_vector_wrappers():
+    keys = {"vectorization_mode": "sync", "wrappers": [{"ID": "ClipReward", "max_reward": 0.5}]}
+    played = random_steps("gymnasium:CartPole-v1", [1, 2], **keys)
+    assert (played.returns == played.lengths / 2).all()
+
+
+def normalising():
+    return gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
+
+
+def test_an_env_that_gathers_statistics_is_not_renewed_for_each_episode():
+    found = survey(configure(config(f"{HERE}:normalising")).domain)
+    assert (found.isolate, found.is_repeatable, found.refusal) == ((), False, None)
 
 
 class Nim(pettingzoo.AECEnv):

@@ -30,6 +30,8 @@ class Outcome(NamedTuple):
 class Batch(pettingzoo.ParallelEnv, ABC):  # type: ignore[misc]
     """As a `ParallelEnv`, it plays its first episode."""
 
+    can_cut_episodes = True  # or else one can be reset only once the env itself has ended it
+
     def __init__(self, env: Any, seen: dict[str, Any], actions: dict[str, Any]) -> None:
         self.env, self.metadata, self.size = env, env.metadata, env.num_envs
         self.observation_spaces, self.action_spaces = seen, actions
@@ -85,6 +87,7 @@ class GymnasiumBatch(Batch):
         self._mode = vector.AutoresetMode(env.metadata.get("autoreset_mode", "NextStep"))
         own = env.unwrapped
         self._holds_envs = isinstance(own, vector.SyncVectorEnv | vector.AsyncVectorEnv)
+        self.can_cut_episodes = self._holds_envs or self._mode is vector.AutoresetMode.DISABLED
         limits = [getattr(own, "max_episode_steps", None), own.spec and own.spec.max_episode_steps]
         inner = [step_limit(each) for each in getattr(own, "envs", [])[:1]]
         self.max_cycles = next(filter(None, inner + limits), None)
@@ -97,7 +100,7 @@ class GymnasiumBatch(Batch):
             seed = each.tolist() if self._holds_envs else int(each[0])
             self._latest = self.env.reset(seed=seed)
             self._ended[:] = False
-        elif self._holds_envs or self._mode is vector.AutoresetMode.DISABLED:
+        elif self.can_cut_episodes:
             self._reset(rows, seeds)
         elif self._mode is vector.AutoresetMode.NEXT_STEP:
             return None
@@ -144,12 +147,16 @@ class VMASBatch(Batch):
         self.max_cycles = env.max_steps
 
     def begin(self, rows: Ints, seeds: Seeds, together: bool) -> Shown:
-        """One at a time, so that each follows from its own seed."""
+        """One at a time, so that each follows from its own seed.
+
+        A few scenarios draw a goal only as the whole batch is reset, and then for all of it.
+        """
         import torch
         from vmas.simulator.environment.environment import local_seed
 
         with local_seed(self.env.vmas_random_state):  # `seed` and `reset_at` would enter it anew
-            for row, seed in zip(rows.tolist(), (seeds % 2**32).tolist(), strict=True):
+            each = list(zip(rows.tolist(), (seeds % 2**32).tolist(), strict=True))
+            for row, seed in [(None, each[0][1])] * together + each:
                 for set_seed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
                     set_seed(seed)
                 self.env.scenario.env_reset_world_at(row)
@@ -161,7 +168,7 @@ class VMASBatch(Batch):
 
         with torch.no_grad():
             seen, rewards, *flags, _ = self.env.step([*map(torch.from_numpy, actions)])
-        return Outcome(self._shown(seen), np.stack(_arrays(rewards), axis=1), *_arrays(flags))
+        return Outcome(self._shown(seen), np.column_stack(_arrays(rewards)), *_arrays(flags))
 
     def _shown(self, seen: list[Any]) -> Shown:
         return Shown(_arrays(seen), [{}] * len(seen))

@@ -1,5 +1,6 @@
 """Other kinds of environment, each as a PettingZoo `ParallelEnv`."""
 
+import operator
 from typing import Any
 
 import gymnasium
@@ -17,8 +18,11 @@ from mahrl.domains.external.interface import (
 )
 from mahrl.system import plugins
 
-# Packages that report their time limit as a termination, with the attribute that holds it.
-_LIMITS = {"lbforaging": "_max_episode_steps", "rware": "max_steps"}
+# Packages that report a time limit as a termination, with their names for the time and the limit.
+_CLOCKS = {
+    "lbforaging": ("current_step", "_max_episode_steps"),
+    "rware": ("_cur_steps", "max_steps"),
+}
 
 
 class SingleAgent(pettingzoo.ParallelEnv):  # type: ignore[misc]
@@ -79,9 +83,10 @@ class TupleOfAgents(SingleAgent):
         self.possible_agents = [f"agent_{i}" for i in range(len(env.action_space))]
         self._seen = self._named(env.observation_space, "observation spaces")
         self._actions = self._named(env.action_space, "action spaces")
-        limit = _LIMITS.get(type(env.unwrapped).__module__.partition(".")[0])
-        self._own_limit, self._time = getattr(env.unwrapped, limit) if limit else None, 0
-        self.max_cycles = min(filter(None, (self.max_cycles, self._own_limit)), default=None)
+        self._clock = _CLOCKS.get(type(env.unwrapped).__module__.partition(".")[0])
+        if self._clock:
+            limits = self.max_cycles, getattr(env.unwrapped, self._clock[1])
+            self.max_cycles = min(filter(None, limits), default=None)
 
     @staticmethod
     def suits(env: gymnasium.Env[Any, Any]) -> bool:
@@ -108,7 +113,7 @@ class TupleOfAgents(SingleAgent):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         seen, info = from_reset(self.env, seed, options)
-        self.agents, self._time = self.possible_agents.copy(), 0
+        self.agents = self.possible_agents.copy()
         self._latest: dict[str, Any] = {}
         return self._named(seen, "observations"), dict.fromkeys(self.agents, info)
 
@@ -117,8 +122,7 @@ class TupleOfAgents(SingleAgent):
         joint = tuple(self._latest[agent] for agent in self.possible_agents)
         seen, rewards, *flags, info = from_step(self.env, joint)
         terminated, truncated = (self._each(each, "flags") for each in flags)
-        self._time += 1
-        if self._time == self._own_limit:
+        if self._clock and operator.eq(*operator.attrgetter(*self._clock)(self.env.unwrapped)):
             terminated, truncated = self._each(False, "flags"), self._each(True, "flags")
         self.agents = [each for each in self.agents if not (terminated[each] or truncated[each])]
         given = self._named(seen, "observations"), self._each(rewards, "rewards")

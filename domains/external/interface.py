@@ -8,6 +8,7 @@ from typing import Any
 
 AGENT = "agent_0"  # of a Gymnasium env
 WAITING = "is_waiting"  # in the info of an agent whose turn it is not
+NORMALISERS = ("NormalizeObservation", "NormalizeReward")  # Gymnasium's wrappers
 
 _OLD_API = (
     "The env follows the API from before Gymnasium 0.26 and PettingZoo 1.23. Now "

@@ -3,6 +3,7 @@
 import importlib
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +54,12 @@ def from_gymnasium(name: str, keys: dict[str, Any], most_steps: int | None, envs
         check_keys(creator, known[name].kwargs | keys)
         # Its checker only warns, and of things that the adapter checks too.
         limits = {"max_episode_steps": most_steps, "disable_env_checker": True}
-        return Factory(creator, partial(gymnasium.make, name, **limits))  # type: ignore[arg-type]
+        # `make` keeps that key for a wrapper, which could not lengthen an env's own limit.
+        own = with_own_keys(
+            creator, {}, max_episode_steps=keys.get("max_episode_steps", most_steps)
+        )
+        spec = replace(known[name], kwargs=known[name].kwargs | own) if own else name
+        return Factory(creator, partial(gymnasium.make, spec, **limits))  # type: ignore[arg-type]
     size = {"num_envs": envs} if "num_envs" in plugins.parameters(creator) else {}
     check_keys(creator, size | known[name].kwargs | {k: keys[k] for k in keys.keys() - asked})
     limit: Any = {"max_episode_steps": most_steps} if most_steps else {}

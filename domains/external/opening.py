@@ -14,11 +14,12 @@ from mahrl.domains.base import DomainSettings
 from mahrl.domains.external import libraries
 from mahrl.domains.external.batches import GymnasiumBatch, VMASBatch
 from mahrl.domains.external.conversions import SingleAgent, TakingTurns, TupleOfAgents
+from mahrl.domains.external.interface import NORMALISERS
 from mahrl.domains.external.libraries import Factory, check_keys, with_own_keys
 from mahrl.domains.external.switches import with_switches
 from mahrl.domains.external.wrappers import Observing, text_parts
 from mahrl.domains.parallel_env import DomainEnv
-from mahrl.errors import InputError, SettingError
+from mahrl.errors import InputError, SettingError, with_traceback
 from mahrl.system import plugins
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def open_env(settings: ExternalSettings, envs: int) -> pettingzoo.ParallelEnv:
             env = _wrapped(env, {"id": wrapper} if isinstance(wrapper, str) else dict(wrapper))
         except SettingError as problem:
             raise SettingError(f"wrappers.{number}.{problem.key}", problem.reason) from None
+        except Exception as error:
+            raise SettingError(f"wrappers.{number}", f"raised {with_traceback(error)}") from None
     env = _as_parallel(env)
     return Observing(env, settings.observe) if settings.observe or text_parts(env) else env
 
@@ -71,10 +74,16 @@ def _made(settings: ExternalSettings, envs: int) -> Any:
 
 
 def _wrapped(env: Any, keys: dict[str, Any]) -> Any:
-    if not isinstance(name := keys.pop("id", None), str):
+    name = keys.pop(next((each for each in keys if each.lower() == "id"), "id"), None)
+    if not isinstance(name, str):
         raise SettingError("id", "is required: a name such as FlattenObservation or my.py:Wrapper")
+    if name.endswith(NORMALISERS):
+        reason = "each copy of the env would have statistics of its own, and no team would keep "
+        reason += "them; use method.normalise_observations and normalise_rewards, as by default"
+        raise SettingError("id", reason)
+    module = "gymnasium.wrappers" + ".vector" * isinstance(env, gymnasium.vector.VectorEnv)
     try:
-        wrapper = plugins.load(name if ":" in name else f"gymnasium.wrappers:{name}")
+        wrapper = plugins.load(name if ":" in name else f"{module}:{name}")
     except InputError as error:
         raise SettingError("id", str(error)) from None
     if not callable(wrapper):

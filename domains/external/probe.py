@@ -13,7 +13,7 @@ from mahrl.core.spaces import Space
 from mahrl.core.spec import Skill, Spec
 from mahrl.domains.external.adapter import Adapter
 from mahrl.domains.external.batches import Batch, VMASBatch
-from mahrl.domains.external.interface import step_limit
+from mahrl.domains.external.interface import NORMALISERS, layers, step_limit
 from mahrl.domains.external.wrappers import Observing
 from mahrl.errors import InputError, RunError, SettingError, missing_package, with_traceback
 
@@ -26,17 +26,22 @@ class Probed(NamedTuple):
     left_out: tuple[str, ...]  # the text in its observations
     is_batch: bool
     draws_unasked: bool  # it takes no `render_mode`
+    normalises: bool  # by statistics that it gathers over episodes
 
 
 def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Probed:
     with blaming(settings):
         with closing(settings.open()) as env:
             spec = _read(env, settings.max_episode_steps)
+            normalises = any(type(each).__name__ in NORMALISERS for each in layers(env))
         left_out, inner = (env.left_out, env.env) if isinstance(env, Observing) else ((), env)
         if (is_batch := isinstance(inner, Batch)) and settings.isolate:
             raise SettingError("isolate", "cannot part the episodes that one env steps together")
+        if is_batch and not inner.can_cut_episodes and spec.steps != inner.max_cycles:
+            reason = "this vector env resets only episodes that it ends; set its own limit instead"
+            raise SettingError("max_episode_steps", reason)
         spec = _with_skills(spec, settings, skill_function) if wants_skills else spec
-        return Probed(spec, left_out, is_batch, isinstance(inner, VMASBatch))
+        return Probed(spec, left_out, is_batch, isinstance(inner, VMASBatch), normalises)
 
 
 @contextmanager

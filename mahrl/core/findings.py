@@ -15,6 +15,7 @@ class Findings:
     pays_all_alike: bool = False
     has_masks_in_infos: bool = False
     left_out: tuple[str, ...] = ()  # the text in its observations
+    is_batch: bool = False  # one env steps many episodes
     refusal: str | None = None  # why no run could be trusted
     fault: str | None = None  # if the env failed before the survey was done
 

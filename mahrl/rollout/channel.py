@@ -19,7 +19,7 @@ def nameless_file() -> int:
     if sys.platform != "linux":
         with tempfile.TemporaryFile() as file:
             return os.dup(file.fileno())
-    # The portable builds of Python, such as uv's, lack os.memfd_create.
+    # Some builds of Python, such as conda-forge's, lack os.memfd_create.
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"mahrl", CLOSE_ON_EXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import batched
 from time import process_time
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ SEEDS, STEPS = (11, 12, 13), 64  # of the episodes that are played again
 MOST_TURNS, REPEATING_SECONDS = 8, 0.5  # a quick env plays them again more often
 # For sides: the frames in all, those when a conflict is suspected, and those of one episode.
 SIDES_FRAMES, SUSPECTED_FRAMES, SIDES_STEPS = 3000, 12_000, 250
+PAIRS_IN_A_BATCH = 64  # of episodes, where a step of many costs little more than a step of one
 
 SHARED = (
     "its copies affect each other, so episodes that are played side by side would be wrong. "
@@ -78,8 +80,9 @@ def survey(settings: DomainSettings, infers_sides: bool = True) -> Findings:
             if pickle.dumps([each.get() for each in own]) != pickle.dumps(before[name])
         ]
         if probed and not probed.is_batch and getattr(settings, "isolate", None) is None:
-            findings = _mended(settings, findings, tuple(used))
-        findings = replace(findings, left_out=probed.left_out if probed else ())
+            findings = _mended(settings, findings, tuple(used), not probed.normalises)
+        if probed:
+            findings = replace(findings, left_out=probed.left_out, is_batch=probed.is_batch)
         is_unexplained = not findings.is_repeatable and {*used} <= {*findings.isolate}
         if is_unexplained and _shares_state(settings.given(findings)):
             return Findings(refusal=f"domain.id: in {settings.id}, {SHARED}")
@@ -120,9 +123,11 @@ def _repeated(settings: DomainSettings, findings: Findings) -> Findings:
     )
 
 
-def _mended(settings: DomainSettings, plain: Findings, used: tuple[Isolated, ...]) -> Findings:
+def _mended(
+    settings: DomainSettings, plain: Findings, used: tuple[Isolated, ...], may_renew: bool
+) -> Findings:
     findings = _repeated(settings, Findings(used)) if used else plain
-    if findings.is_repeatable:
+    if findings.is_repeatable or not may_renew:
         return findings
     renewed = _repeated(settings, Findings((*used, "episodes")))
     return renewed if renewed.is_repeatable else findings
@@ -156,11 +161,15 @@ def _with_sides(settings: DomainSettings, findings: Findings) -> Findings:
     if is_known or len(spec.agents) == 1 or findings.pays_all_alike:
         return findings
     evidence, frames, seed, saw_ends = Evidence(spec), 0, 100, False
+    is_batch = isinstance(settings, ExternalSettings) and settings.probed.is_batch
     with closing(settings.build()) as domain:
         while frames < (SUSPECTED_FRAMES if evidence.is_suspicious() else SIDES_FRAMES):
-            first, second = play_randomly(domain, (seed, seed), SIDES_STEPS, (seed, seed + 1))
-            evidence.add(first.rewards, second.rewards)
-            frames, seed = frames + len(first.rewards) + len(second.rewards), seed + 2
+            action_seeds = range(seed, seed := seed + 2 * (PAIRS_IN_A_BATCH if is_batch else 1))
+            seeds = [each - each % 2 for each in action_seeds]
+            played = play_randomly(domain, seeds, SIDES_STEPS, action_seeds)
+            for first, second in batched(played, 2, strict=True):
+                evidence.add(first.rewards, second.rewards)
+            frames += sum(len(each.rewards) for each in played)
             saw_ends |= not len(domain.live)
             if frames >= 4 * STEPS and evidence.is_enough():
                 break

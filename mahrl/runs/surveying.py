@@ -21,6 +21,10 @@ NOT_REPEATABLE = (
     "the domain gave another episode for the same seed and actions, so this run cannot be "
     "repeated. reset(seed=...) should decide all of an episode's randomness"
 )
+DEPENDS_ON_BATCH = (
+    "in this env an episode depends on its whole batch, so this run will differ with other "
+    "workers, or after a resume"
+)
 
 
 def is_needed(config: Config) -> bool:
@@ -50,7 +54,7 @@ def heed(config: Config, executor: Executor, trained: Spec | None, *, training: 
     with as_input_error():
         check(config := config.given(findings), training)
     if not findings.is_repeatable:
-        log.warning(NOT_REPEATABLE)
+        log.warning(DEPENDS_ON_BATCH if findings.is_batch else NOT_REPEATABLE)
     return config
 
 
