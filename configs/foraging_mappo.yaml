@@ -17,7 +17,7 @@ method:
   rate: {start: 2e-3}
   entropy: {start: 0.02}
 budget:
-  frames: 6e6
+  frames: 4e6
 validation:
   episodes: 200
   every: 100
