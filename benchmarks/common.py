@@ -20,7 +20,10 @@ from mahrl.jobs import Job
 HERE = Path(__file__).parent
 PEERS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
-    "benchmarl": ["torch==2.16.0", "benchmarl==1.5.2", "vmas==1.5.2"],
+    "benchmarl": [
+        "torch==2.16.0 torchvision torchrl<0.12 hydra-core tqdm av vmas==1.5.2",
+        "--no-deps benchmarl==1.5.2",  # it asks for an `av` that has no build for Python 3.14
+    ],
     "jumanji": ["jumanji==1.1.2", "dm-tree"],
     "mpe2": ["mpe2==1.2.0"],
     "sb3": [
@@ -39,8 +42,8 @@ def peer_python(name: str) -> Path:
     python, ready = folder / "bin" / "python", folder / "ready"
     if not ready.exists():
         venv.create(folder, with_pip=True)
-        for requirement in PEERS[name]:
-            subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
+        for arguments in PEERS[name]:
+            subprocess.run([python, "-m", "pip", "install", "-q", *arguments.split()], check=True)
         ready.touch()
     return python
 

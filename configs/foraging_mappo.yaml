@@ -15,7 +15,7 @@ method:
   gamma: 0.97
   gae_lambda: 0.85
   rate: {start: 2e-3}
-  entropy: {start: 0.02}
+  entropy: 0.018
 budget:
   frames: 4e6
 validation:

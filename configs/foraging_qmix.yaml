@@ -6,8 +6,11 @@ domain:
 method:
   id: qmix
   envs: 32
-  updates_per_frame: 0.0125
-  rate: {start: 1.5e-3, floor: 2e-4}
+  gamma: 0.9
+  buffer: 5e4
+  tau: 0.05
+  rate: {start: 2.5e-3, floor: 3e-4}
+  epsilon: {start: 1, temperature: 7, floor: 0.1}
 budget:
   frames: 2e6
 validation:
