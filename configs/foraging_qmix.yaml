@@ -6,13 +6,15 @@ domain:
 method:
   id: qmix
   envs: 32
-  gamma: 0.9
+  batch: 20
   buffer: 5e4
+  gamma: 0.88
+  td_lambda: 0.75
   tau: 0.05
   rate: {start: 2.5e-3, floor: 3e-4}
-  epsilon: {start: 1, temperature: 7, floor: 0.1}
+  epsilon: {start: 1, temperature: 7, floor: 0.15}
 budget:
   frames: 2e6
 validation:
-  episodes: 100
-  every: 100
+  episodes: 300
+  every: 300

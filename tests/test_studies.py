@@ -8,7 +8,16 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ROOT, command, outcome, start_command, train_small, wait_for, write_small
+from support import (
+    ROOT,
+    command,
+    configure,
+    outcome,
+    start_command,
+    train_small,
+    wait_for,
+    write_small,
+)
 
 import mahrl
 from mahrl.config.sources import shipped
@@ -139,6 +148,12 @@ def test_a_dry_run_lists_the_cells_and_writes_nothing():
 @pytest.mark.parametrize("name", shipped("studies"))
 def test_a_shipped_study_is_sound(name):
     assert {cell.seed for cell, _ in read_design(name, ()).cells} >= {1, 2, 3, 4, 5}
+
+
+def test_the_foraging_study_has_the_shipped_configs_keys():
+    cells = {cell.variant: config for cell, config in read_design("benchmark_foraging", ()).cells}
+    for name, config in cells.items():
+        assert config.method.as_tree() == configure(f"foraging_{name}").method.as_tree()
 
 
 def test_a_study_as_people_save_it_gives_the_clean_cells():
