@@ -1,26 +1,26 @@
-# PPO on Atari's Pong, without sticky actions, as its scores were published. It needs the extra
-# `atari`. With many cores and a GPU, add `device=cuda`.
+# PPO on Atari's Pong, without sticky actions, as its scores were published. It needs the extra `atari`.
 domain:
   id: atari
   game: pong
   sticky: 0
 method:
   id: ppo
-  convolutions: nature
-  hidden: [512]
+  convolutions: nips
+  hidden: [256]
+  normalise_observations: elementwise  # the background then vanishes, and the ball stands out
   reward_mode: sign
-  envs: 32
+  envs: 16
   steps: 64
-  epochs: 4
+  epochs: 3
   batch: 256
-  clip: 0.1
-  rate: {start: 5e-4}
+  gae_lambda: 0.9
+  rate: {start: 7e-4, floor: 5e-5}
 budget:
-  frames: 4e6
+  frames: 1.2e6
 validation:
-  episodes: 8
-  every: 100
+  episodes: 3
+  every: 200
 test:
   episodes: 30
-  interval_episodes: 2
-  every: 1e6
+  interval_episodes: 1
+  every: 3e5

@@ -1,0 +1,12 @@
+# SAC on Hopper. It needs: pip install mujoco
+extends: hopper_ppo.yaml
+method:
+  id: sac
+  hidden: [128, 128]
+  envs: 4
+  warmup: 1e4
+  buffer: 1e6
+  n_step: 3
+  updates_per_frame: 0.2
+budget:
+  frames: 5e5
