@@ -17,6 +17,7 @@ method:
   rate: {start: 7e-4, floor: 5e-5}
 budget:
   frames: 1.2e6
+  score: 19.5
 validation:
   episodes: 3
   every: 200
