@@ -3,13 +3,16 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(VENV) -c constraints.txt
 
-.PHONY: demo test lint types docs
+.PHONY: demo test pytest lint types docs
 
 demo: $(VENV)/installed
 	$(BIN)/mahrl run configs/rover_2uav.yaml
 
-test: lint types
-	$(BIN)/pytest -n 2
+test: $(VENV)/installed-dev
+	$(MAKE) --jobs 2 --output-sync lint types pytest
+
+pytest: $(VENV)/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

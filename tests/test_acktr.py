@@ -14,6 +14,8 @@ from mahrl.learners.on_policy.kronecker import Kronecker, factors
 from mahrl.networks.convolution import Convolution, Convolutional
 from mahrl.networks.dense import Dense
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 
 def test_a_step_equals_the_explicit_kronecker_solve():
     torch.manual_seed(0)

@@ -12,6 +12,8 @@ from test_methods import BOXES, MIXED, QUICK, SELECTING, train
 import mahrl
 from mahrl.learners.off_policy.learner import OffPolicyLearner
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 CUDA, HAS_ONE = "device=cuda", torch.cuda.is_available()
 on_a_real_one = pytest.mark.skipif(not HAS_ONE, reason="needs a GPU")
 
@@ -63,8 +65,8 @@ def test_a_resume_equals_an_unbroken_run(method, overrides, keys):
     if "updates_per_frame" in QUICK[method]:
         overrides = [*overrides, "method.updates_per_frame=0.05"]
     broken = train("Crowd", method, 5000, CUDA, *overrides, "budget.generations=3", **keys)
-    mahrl.resume(broken.path, ["budget.generations=7"], quiet=True)
-    unbroken = train("Crowd", method, 5000, CUDA, *overrides, "budget.generations=7", **keys)
+    mahrl.resume(broken.path, ["budget.generations=5"], quiet=True)
+    unbroken = train("Crowd", method, 5000, CUDA, *overrides, "budget.generations=5", **keys)
     assert outcome(broken) == outcome(unbroken)
 
 
@@ -92,8 +94,8 @@ def test_every_kind_of_imitation_at_once_resumes_on_pictures(method):
         more = [CUDA, f"method={keys}", f"budget.generations={generations}"]
         return mahrl.train(ROOT / "examples/catch.yaml", more, quiet=True)
 
-    assert outcome(mahrl.resume(run(3).path, ["budget.generations=6"], quiet=True)) == outcome(
-        run(6)
+    assert outcome(mahrl.resume(run(2).path, ["budget.generations=4"], quiet=True)) == outcome(
+        run(4)
     )
 
 

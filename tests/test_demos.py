@@ -18,6 +18,8 @@ from mahrl.learners.common.distributions import Sigmoids
 from mahrl.learners.imitation.settings import Shaping
 from mahrl.learners.imitation.shaping import LookBack
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 SCRIPTED = "method.demonstrations.source=script"
 PRETRAINED = SCRIPTED, "method.pretraining.updates=400"
 

@@ -6,6 +6,8 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import mahrl
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 FACING = math.pi  # the goal's angle while the target's is 0
 
 

@@ -16,6 +16,8 @@ from mahrl.config import yaml_text
 from mahrl.studies import ablation
 from mahrl.studies.design import read_design
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TINY = ["workers=0", "budget.generations=2", "validation.episodes=2", "test.episodes=2"]
 # Placeholders, a window, and what other tests install or start.

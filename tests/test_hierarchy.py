@@ -12,6 +12,8 @@ from mahrl.plans import Episodes, ExtraTeam
 from mahrl.policies.options import Options
 from mahrl.rollout.lockstep import roll_out
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 SPEC = configure("rover_2uav").spec  # channels: uav, A, B
 SEEN = np.float32([[[-1, 0.5, -1, 0.2, 0.1, 0.3, 0.3, -1, -1, -1, -1, -1]]])
 ONLY = np.arange(1)

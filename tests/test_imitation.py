@@ -21,6 +21,8 @@ from mahrl.rollout.start_states import StartStates
 from mahrl.runs.inheritance import inherit
 from mahrl.runs.launch import prepared
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 CATCH = f"{ROOT}/examples/catch.py:Catch"
 NOISY_ROVER = {"id": "rover", "size": 6, "hold": 2, "action_noise": 0.1, "sensor": {"noise": 0.1}}
 LIDER = ["method.self_imitation=true", "method.refresh={share: 1}"]

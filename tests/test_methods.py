@@ -7,6 +7,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import mahrl
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 ON_POLICY, CONTINUOUS = ["ppo", "a2c", "a3c", "acktr"], ["ddpg", "td3", "sac", "d4pg"]
 LEARNERS = [*ON_POLICY, "dqn", *CONTINUOUS]
 

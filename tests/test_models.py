@@ -11,6 +11,8 @@ from mahrl.learners.models.distance import contrastive
 from mahrl.runs import launch
 from mahrl.runs.inheritance import inherit
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 CONNECTED = "method.connected={goal: [0], hold: 2, reach: 2, hidden: [16], pretraining: 2000}"
 DOCKING = ["domain.steps=20", "test.episodes=2", "budget.frames=null"]
 IMITATING = "envs: 3, steps: 7, demonstrations: {source: script, episodes: 2}"

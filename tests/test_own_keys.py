@@ -8,6 +8,8 @@ from test_methods import BOXES, MIXED, train
 import mahrl
 from mahrl.policies.scaling import Extents
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 
 def learned(run, part="learners"):
     return run.read_checkpoint()["loop"]["learned"][part]

@@ -9,6 +9,8 @@ import pytest
 import mahrl
 from mahrl.domains.rover.settings import RoverSettings
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 
 class PlainRover:
     def __init__(self, settings, points):

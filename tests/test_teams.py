@@ -10,6 +10,8 @@ from mahrl.core.context import Clock, Context
 from mahrl.policies.baselines import RandomPolicy
 from mahrl.rollout.lockstep import roll_out
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 
 @pytest.mark.parametrize("method", ["ccea", "merl", "mappo", "matd3", "maddpg"])
 def test_each_baseline_learns_the_loose_world(method):

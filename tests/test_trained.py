@@ -15,6 +15,8 @@ import mahrl
 from mahrl.core.observations import ObservationBatch
 from mahrl.core.seeds import episode_seeds
 
+pytestmark = pytest.mark.usefixtures("_workers_in_process")
+
 
 def traced(run, *overrides, **changes):
     scores = mahrl.evaluate(run.path, overrides, episodes=3, trace="t.csv", **changes)
