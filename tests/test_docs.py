@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("_workers_in_process")
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TINY = ["workers=0", "budget.generations=2", "validation.episodes=2", "test.episodes=2"]
+TINY += ["test.interval_episodes=1"]
 # Placeholders, a window, and what other tests install or start.
 NOT_RUN = re.compile(r"my_file|HEAD:|in a window|courier|pong")
 # What a page takes an earlier run to be.
