@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from common import print_table, run_peer, training_rate
-from works import SECONDS, rate
+from works import SECONDS, rate, steps_under
 
 import mahrl
 from mahrl.system.machine import cores
@@ -31,14 +31,7 @@ def one_cores_steps(world: str) -> float:
     domain, envs = mahrl.make(world, task=TASKS[world]).domain, ENVS // cores()
     shape = domain.spec.steps, envs, len(domain.spec.agents), 1
     actions = np.random.default_rng(0).integers(domain.spec.options, size=shape).astype(np.float32)
-
-    def episodes() -> int:
-        domain.reset(np.arange(envs, dtype=np.uint64), np.zeros(envs, bool))
-        for each in actions:
-            domain.step(each)
-        return int(domain.times.sum())
-
-    return rate(episodes)
+    return steps_under(domain, actions)
 
 
 def wrapper_steps(domain: str, **keys: object) -> float:

@@ -13,6 +13,7 @@ import mahrl
 from mahrl.config.resolve import resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Source, override_layer, read_layers
+from mahrl.domains.base import Domain
 from mahrl.runs import launch
 
 SECONDS, STEPS = 2.0, 70
@@ -54,6 +55,12 @@ def rover_steps(agents: int, envs: int) -> float:
     """Whole episodes with their resets, on one core."""
     domain = mahrl.make("rover", **_like_discovery(agents)).domain
     actions = np.random.default_rng(0).uniform(-1, 1, (STEPS, envs, agents, 2)).astype(np.float32)
+    return steps_under(domain, actions)
+
+
+def steps_under(domain: Domain, actions: np.ndarray) -> float:
+    """For actions [steps, envs, agents, *]."""
+    envs = actions.shape[1]
 
     def episodes() -> int:
         domain.reset(np.arange(envs, dtype=np.uint64), np.zeros(envs, bool))
