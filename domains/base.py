@@ -4,7 +4,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -107,6 +107,13 @@ class Domain(ObservationBatch, ABC):
         """Release what it holds outside this process."""
 
 
+def returns_by_agent(spec: Spec, returns: Doubles) -> Table:
+    """As metrics, from [episodes, agents]. A lone agent's, and sides', are reported anyway."""
+    if len(spec.agents) == 1 or spec.sides:
+        return {}
+    return {f"return/{agent}": returns[:, i] for i, agent in enumerate(spec.agents)}
+
+
 def as_snapshots(arrays: Sequence[Array], rows: Ints) -> list[bytes]:
     """Those rows of arrays [episodes, ...], each row's values joined."""
     flat = [each[rows].reshape(len(rows), -1).copy().view(np.uint8) for each in arrays]
@@ -140,6 +147,11 @@ class DomainSettings(Part, ABC):
     def title(self) -> str:
         """What tells its demonstrations from another domain's. A plugin's folder is left out."""
         return self.id.rpartition("/")[2] if ".py:" in self.id else self.id
+
+    @property
+    def usual_selector(self) -> Literal["evolved", "comparing", "ppo"]:
+        """What `auto` selectors are if it has readings. "comparing" ones evolve too."""
+        return "evolved"
 
     def given(self, findings: Findings) -> DomainSettings:
         """The domain, with whatever mends a survey of it found to be needed."""

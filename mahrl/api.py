@@ -188,7 +188,9 @@ def evaluate(
     if file:
         from mahrl.evaluation.trace import trace_rows
 
-        files.write_csv(file, trace_rows(config.worlds["test"], config.spec, result.transitions))
+        options = trial.make_policy(config.spec).option_names
+        rows = trace_rows(config.worlds["test"], config.spec, result.transitions, options)
+        files.write_csv(file, rows)
     return scores.report(result) | scores.by_variant(trial.variants())
 
 
@@ -221,7 +223,8 @@ def render(
         trial.config.spec,
     )
     if not grad_cam:
-        return draw(world, spec, job.seeds.item(), trial.play(job).transitions, file)
+        labels = trial.make_policy(spec).option_labels({})
+        return draw(world, spec, job.seeds.item(), trial.play(job).transitions, labels, file)
     from mahrl.evaluation.saliency import draw_saliency
 
     (team, plays), *_ = trial.teams

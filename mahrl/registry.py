@@ -57,6 +57,8 @@ CATALOGUE = {
         "scripted": "mahrl.methods.baselines:Scripted",
     },
     "selector": {
+        "auto": "mahrl.methods.selectors:Automatic",
+        "ppo": "mahrl.methods.selectors:Proximal",
         "evolved": "mahrl.methods.selectors:Evolved",
         "dqn": "mahrl.methods.selectors:Learned",
         "both": "mahrl.methods.selectors:Both",

@@ -58,6 +58,10 @@ class Settings(BaseModel):
         tree: dict[str, Any] = plain(self.model_dump())
         return tree
 
+    def given_keys(self) -> dict[str, Any]:
+        """Those that were not left to their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
     def check_fit(self, spec: Spec) -> None:
         """Raise SettingError for a key of this section that does not suit the domain."""
 

@@ -5,7 +5,7 @@ import pytest
 from support import SMALL, configure, train_small
 
 import mahrl
-from mahrl.config.sources import shipped
+from mahrl.config.sources import read_layers
 from mahrl.core.context import Clock, Context
 from mahrl.jobs import Job, Result
 from mahrl.plans import Episodes, ExtraTeam
@@ -36,7 +36,14 @@ def test_pooling_focusing_and_availability_worked_out_on_paper():
     assert focused.ravel() == pytest.approx([-1, 0.3, -1, -1])
 
     chosen, scores = np.zeros((1, 1), int), np.float32([[[1, 2, 9, 9, 0, 0, 0, 0, 0, 0]]])
-    options.choose(scores, options.strongest(SEEN), np.ones((1, 1), bool), ONLY, chosen)
+    options.choose(
+        scores,
+        options.strongest(SEEN),
+        np.zeros((1, 10), bool),
+        np.ones((1, 1), bool),
+        ONLY,
+        chosen,
+    )
     assert chosen == 1
 
 
@@ -244,6 +251,7 @@ def test_an_agent_that_joins_during_a_hold_chooses_at_once():
 
 def test_the_ladders_configs_differ_only_in_world_and_budget():
     rungs = ["2uav", "chain4", "6uav", "tight", "trucks", "12uav"]
-    assert {f"rover_{rung}" for rung in rungs} <= set(shipped())
-    trees = [configure(f"rover_{rung}").as_tree() | {"domain": 0, "budget": 0} for rung in rungs]
-    assert all(tree == trees[0] for tree in trees)
+    for rung in [*rungs, "split", "tour", "cue", "search", "swarm"]:
+        keys = dict(read_layers(f"rover_{rung}")[-1].entries)
+        assert keys["method"] == {"id": "hierarchical"}
+        assert keys.keys() <= {"seed", "domain", "method", "budget"}

@@ -5,11 +5,13 @@ import torch
 from mahrl.core.context import Context
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Skill, Spec
+from mahrl.groups import Groups
 from mahrl.jobs import Result
+from mahrl.learners.skills.actors import ActorSkillLearners
 from mahrl.learners.skills.settings import SkillSettings
-from mahrl.learners.skills.training import SkillLearners
 from mahrl.networks.routed import cross
 from mahrl.policies.options import Options
+from mahrl.policies.skills import ActorSkills
 
 SPACES = (Space("Box", (2,)),) * 2, (Space("Box", (1,), low=(-1,), high=(1,)),) * 2
 SPEC = Spec(("a_0", "b_0"), ("a", "b"), *SPACES, 5, (), (Skill("x", 0), Skill("y", 1)), 1)
@@ -26,6 +28,7 @@ def learn(reward, *, terminated=False, **keys):
     keys = {"hidden": [32, 32], "actor_rate": 1e-3, "critic_rate": 3e-3} | keys
     settings = SkillSettings(
         **{
+            "learner": "td3",
             "first_updates": 900,
             "first_frames": 1,
             "updates_per_frame": 5e-4,
@@ -34,11 +37,13 @@ def learn(reward, *, terminated=False, **keys):
         }
         | keys
     )
-    skills = SkillLearners(settings, SPEC, Options(SPEC, False), None, Context(rng))
+    sets = Groups.sharing(SPEC, settings.shared_by)
+    lower = ActorSkills(SPEC, Options(SPEC, False), settings.network(SPEC), sets, False)
+    skills = ActorSkillLearners(settings, lower, None, Context(rng))
     seen, after = rng.random((2, frames, 2, 2), np.float32)
     actions = rng.uniform(-1, 1, (frames, 2, 1)).astype(np.float32)
     transitions = {
-        "next_times": np.ones(frames, np.int64),
+        "next_times": 1 + np.arange(frames) % 5,
         "episode": np.arange(frames) // 5,
         "observations": seen,
         "actions": actions,

@@ -113,6 +113,9 @@ def test_a_picture_that_cannot_be_made_is_refused(out, message):
     assert not list(Path().glob("e.*"))
 
 
+BY_PPO = ["method.selector={id: ppo, envs: 12, steps: 60}", "play=greedy"]
+
+
 def assert_onnx_acts_alike(run, env):
     mahrl.export(run.path, "team.onnx", at="last")
     session, team = onnxruntime.InferenceSession("team.onnx"), mahrl.load(run.path, "last")
@@ -158,6 +161,8 @@ def assert_onnx_acts_alike(run, env):
             "method.selector.hold=2",
             "method.skills.shared_by=type",
         ],
+        ["method.selector={compares: true, roles: 2, hold: 2}"],
+        ["method.skills.learner=dqn", "play=greedy"],
         ["method.id=ccea", "method.network.layer_norm=true", "method.time_feature=true"],
         ["method.id=ccea", f"method.network={ROOT}/examples/own_parts.py:Residual"],
     ],
@@ -185,6 +190,7 @@ def test_an_exported_rover_team_gives_the_same_actions(overrides):
         ("dqn", ["method.agents.scout_1.hidden=[]"], {}),
         ("td3", ["method.connected={hold: 3, pretraining: 2}", "method.agents.big.noise=0"], BOXES),
         ("hierarchical", [], BOXES | {"skills": True}),
+        ("hierarchical", [*BY_PPO, "method.network=gru", "method.skills.discovered=3"], MIXED),
     ],
 )
 def test_an_exported_team_keeps_to_spaces_and_masks(method, overrides, keys):

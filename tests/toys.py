@@ -228,3 +228,12 @@ class Slider(gymnasium.Env):
     def step(self, action):
         self.place, self.time = self.place + float(action[0]), self.time + 1
         return np.float32([self.place, 3]), -abs(self.place), False, self.time == 12, {}
+
+
+def matching(agent, observation):
+    """A scripted skill for `Match` with discrete actions."""
+    return -1 if observation[0] else 1
+
+
+def out_of_range(agent, observation):
+    return 7

@@ -9,7 +9,7 @@ import numpy as np
 
 from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.core.spec import Spec
-from mahrl.domains.base import Domain
+from mahrl.domains.base import Domain, returns_by_agent
 from mahrl.domains.external.interface import WAITING, MisfitError, from_reset, from_step
 from mahrl.errors import RunError, suggest, with_traceback
 from mahrl.jobs import Table
@@ -17,7 +17,7 @@ from mahrl.system import plugins
 from mahrl.system.crash_context import CRASH_CONTEXT
 
 if TYPE_CHECKING:
-    from mahrl.domains.external.settings import ExternalSettings
+    from mahrl.domains.external.settings import ExternalSettings, SkillSources
 
 ENDLESS_STEPS = 100_000  # an episode this long, in an env that states no limit, is an error
 
@@ -25,14 +25,15 @@ _NO_INFO: Mapping[str, Any] = {}
 
 
 class Adapter(Domain):
-    def __init__(self, settings: ExternalSettings, spec: Spec, skill_function: str | None) -> None:
+    def __init__(self, settings: ExternalSettings, spec: Spec, skills: SkillSources) -> None:
         super().__init__(spec)
         self._settings = settings
         self._envs = [self._open()]
         self.agents_may_leave = len(spec.agents) > 1
         self.has_masks_in_infos = False  # so far
         self._slots = {agent: i for i, agent in enumerate(self._envs[0].possible_agents)}
-        self._skill_function = plugins.load(skill_function) if skill_function else None
+        self._skill_function = plugins.load(skills.function) if skills.function else None
+        self._reads_skills = skills.infos
         self._skills = {skill.name: i for i, skill in enumerate(spec.skills)}
         self.unlisted_skills: dict[str, None] = {}  # those seen while the spec lists none
 
@@ -121,12 +122,12 @@ class Adapter(Domain):
                     self._see(episode, agent, observations, info)
                 if agent in rewards:
                     self.rewards[episode, slot] = _number(rewards[agent], "the reward")
+                if info:
+                    self._read_info(episode, slot, info)
                 if self._skill_function and agent in given and agent in observations:
                     step = self._seen[episode][agent], given[agent], observations[agent]
                     more = self._skill_function(agent, *step, rewards.get(agent, 0.0), info)
-                    info = {**info, "skill_rewards": {**info.get("skill_rewards", {}), **more}}
-                if info:
-                    self._read_info(episode, slot, info)
+                    self._read_skills(episode, slot, more)
             except (Exception, SystemExit) as error:
                 raise self._fault(episode, [agent], described(error)) from None
         if len(acting) < len(slots):
@@ -187,7 +188,11 @@ class Adapter(Domain):
             if name in ("return", "length", "episodes", "success"):
                 raise MisfitError(f"metrics[{name!r}] has the name of one of mahrl's own metrics")
             own.setdefault(str(name), {})[slot] = _number(value, f"metrics[{name!r}]")
-        for name, value in info.get("skill_rewards", _NO_INFO).items():
+        if self._reads_skills:
+            self._read_skills(episode, slot, info.get("skill_rewards", _NO_INFO))
+
+    def _read_skills(self, episode: int, slot: int, rewards: Mapping[str, Any]) -> None:
+        for name, value in rewards.items():
             if not self._skills:
                 self.unlisted_skills[name] = None
             elif name not in self._skills:
@@ -223,12 +228,7 @@ class Adapter(Domain):
                 column = table.setdefault(name, np.full(len(self._metrics), np.nan))
                 mean = sum(values.values()) / len(values)
                 column[episode] = mean > 0 if name == "success" else mean
-        if (
-            len(self._slots) > 1 and not self.spec.sides
-        ):  # with sides, `EpisodeStatistics` gives these
-            returns = np.where(self.took_part, self._returns, np.nan)
-            table |= {f"return/{agent}": returns[:, i] for i, agent in enumerate(self.spec.agents)}
-        return table
+        return table | returns_by_agent(self.spec, np.where(self.took_part, self._returns, np.nan))
 
     def state(self) -> Floats:
         """One that has terminated keeps its last state: nothing needs more, and envs may fail."""

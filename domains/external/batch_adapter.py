@@ -9,7 +9,7 @@ import numpy as np
 from mahrl.core.arrays import Array, Flags, Floats, Ints, Seeds
 from mahrl.core.spaces import Space
 from mahrl.core.spec import Spec
-from mahrl.domains.base import Domain
+from mahrl.domains.base import Domain, returns_by_agent
 from mahrl.domains.external.adapter import ENDLESS_STEPS, described, rendered
 from mahrl.domains.external.batches import Batch, Shown, row_of
 from mahrl.domains.external.interface import MisfitError
@@ -121,9 +121,7 @@ class BatchAdapter(Domain):
             column[episodes[given]] = source[key][rows[given]]
 
     def metrics(self) -> Table:
-        if len(self.spec.agents) == 1 or self.spec.sides:
-            return self._metrics
-        return {f"return/{agent}": self._returns[:, i] for i, agent in enumerate(self.spec.agents)}
+        return returns_by_agent(self.spec, self._returns) or self._metrics
 
     def picture(self, episode: int) -> Array:
         return rendered(self._batches[0])

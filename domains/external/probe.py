@@ -18,18 +18,19 @@ from mahrl.domains.external.wrappers import Observing
 from mahrl.errors import InputError, RunError, SettingError, missing_package, with_traceback
 
 if TYPE_CHECKING:
-    from mahrl.domains.external.settings import ExternalSettings
+    from mahrl.domains.external.settings import ExternalSettings, SkillSources
 
 
 class Probed(NamedTuple):
     spec: Spec
     left_out: tuple[str, ...]  # the text in its observations
     is_batch: bool
+    steps_batches: bool
     draws_unasked: bool  # it takes no `render_mode`
     normalises: bool  # by statistics that it gathers over episodes
 
 
-def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | None) -> Probed:
+def probe(settings: ExternalSettings, skills: SkillSources) -> Probed:
     with blaming(settings):
         with closing(settings.open()) as env:
             spec = _read(env, settings.max_episode_steps)
@@ -40,8 +41,15 @@ def probe(settings: ExternalSettings, wants_skills: bool, skill_function: str | 
         if is_batch and not inner.can_cut_episodes and spec.steps != inner.max_cycles:
             reason = "this vector env resets only episodes that it ends; set its own limit instead"
             raise SettingError("max_episode_steps", reason)
-        spec = _with_skills(spec, settings, skill_function) if wants_skills else spec
-        return Probed(spec, left_out, is_batch, isinstance(inner, VMASBatch), normalises)
+        spec = _with_skills(spec, settings, skills) if any(skills) else spec
+        # Skill rewards in infos are read an episode at a time, and so are parts of observations.
+        steps_batches = is_batch and not spec.skills
+        if is_batch and skills.function and all(s.kind == "Box" for s in spec.observation_spaces):
+            own = _with_skills(replace(spec, skills=()), settings, skills._replace(function=None))
+            steps_batches = not own.skills
+        return Probed(
+            spec, left_out, is_batch, steps_batches, isinstance(inner, VMASBatch), normalises
+        )
 
 
 @contextmanager
@@ -113,9 +121,9 @@ def _describe(space: Any, is_action: bool) -> Space:
     raise SettingError("id", f"no method takes a {type(space).__name__} {role}; they take {taken}")
 
 
-def _with_skills(spec: Spec, settings: ExternalSettings, function: str | None) -> Spec:
+def _with_skills(spec: Spec, settings: ExternalSettings, sources: SkillSources) -> Spec:
     """Skills show only in a step's infos, so this takes one step."""
-    with closing(Adapter(settings, spec, function)) as adapter:
+    with closing(Adapter(settings, spec, sources)) as adapter:
         adapter.reset(np.zeros(1, np.uint64), np.ones(1, bool))
         actions = np.zeros((1, len(spec.agents), spec.action_size), np.float32)
         for i, choice in enumerate(spec.choices):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
 
 from pydantic import ConfigDict, Field
 
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from mahrl.domains.external.probe import Probed
 
 ENVS_IN_A_BATCH, EPISODES_IN_A_VECTOR_ENV = 16, 1024
+
+
+class SkillSources(NamedTuple):
+    infos: bool = False
+    function: str | None = None
 
 
 class ExternalSettings(DomainSettings):
@@ -50,8 +55,7 @@ class ExternalSettings(DomainSettings):
         {}, "Keys for the factory that go to it unread, even ones with the names above."
     )
 
-    _wants_skills: bool = False
-    _skill_function: str | None = None
+    _skill_sources: SkillSources = SkillSources()
     _findings: Findings = Findings()
 
     def open(self, envs: int = 1) -> ParallelEnv:
@@ -70,7 +74,7 @@ class ExternalSettings(DomainSettings):
     def probed(self) -> Probed:
         from mahrl.domains.external.probe import probe
 
-        return probe(self, self._wants_skills, self._skill_function)
+        return probe(self, self._skill_sources)
 
     @cached_property
     def _spec(self) -> Spec:
@@ -87,27 +91,26 @@ class ExternalSettings(DomainSettings):
         vars(copy).pop("_spec", None)
         return copy
 
-    @property
-    def _steps_batches(self) -> bool:
-        """Skills' rewards are read one episode at a time."""
-        return self.probed.is_batch and not self.probed.spec.skills
-
     def build(self) -> Domain:
         from mahrl.domains.external.adapter import Adapter
         from mahrl.domains.external.batch_adapter import BatchAdapter
+        from mahrl.domains.skill_function import SkillFunction
 
-        if self._steps_batches:
-            return BatchAdapter(self, self.spec())
-        return Adapter(self, self.spec(), self._skill_function)
+        spec, function = self.spec(), self._skill_sources.function
+        if not self.probed.steps_batches:
+            return Adapter(self, spec, self._skill_sources)
+        batches = BatchAdapter(self, replace(spec, skills=()))
+        return cast(Domain, SkillFunction(batches, spec, function)) if function else batches
 
     def drawing(self) -> ExternalSettings:
         asked = {} if self.probed.draws_unasked else {"render_mode": "rgb_array"}
         return self.model_copy(update=asked)
 
     def batch_episodes(self, spec: Spec) -> int:
-        return EPISODES_IN_A_VECTOR_ENV if self._steps_batches else ENVS_IN_A_BATCH
+        return EPISODES_IN_A_VECTOR_ENV if self.probed.steps_batches else ENVS_IN_A_BATCH
 
-    def with_skills(self, rewards: str | None) -> ExternalSettings:
-        copy = ExternalSettings(**{name: getattr(self, name) for name in self.model_fields_set})
-        copy._wants_skills, copy._skill_function, copy._findings = True, rewards, self._findings
+    def with_skills(self, rewards: str | None, given: bool = True) -> ExternalSettings:
+        """With those of the function `rewards`, and those `given` in the env's infos."""
+        copy = ExternalSettings(**self.given_keys())
+        copy._skill_sources, copy._findings = SkillSources(given, rewards), self._findings
         return copy

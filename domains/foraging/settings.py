@@ -1,16 +1,18 @@
 """The keys of Level-Based Foraging."""
 
 import re
+from dataclasses import replace
 from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import field_validator
 
 from mahrl.core.spaces import Space
-from mahrl.core.spec import Spec
+from mahrl.core.spec import Skill, Spec
 from mahrl.domains.base import BuiltInSettings
 from mahrl.schema import Count, key
 
 STAY, NORTH, SOUTH, WEST, EAST, LOAD = ACTIONS = range(6)
+ROW, COLUMN, LEVEL = range(3)  # of an agent or an item
 TOP_LEVEL = 2  # of an agent
 HELPERS = 3  # so many of the weakest agents can always lift an item together
 LONGEST_SIDE, MOST_OF_EACH = 128, 256
@@ -76,4 +78,7 @@ class ForagingSettings(BuiltInSettings):
         action = Space("Discrete", (), "int64", sizes=(len(ACTIONS),), starts=(0,))
         names = tuple(f"agent_{i}" for i in range(count))
         spaces = (seen,) * count, (action,) * count
-        return Spec(names, ("agent",) * count, *spaces, self.steps, state_size=seen.width)
+        aims = [f"collect_{each}" for each in (*range(task.items), "nearest")]
+        skills = tuple(map(Skill, aims + ["go_to_teammate"] * (count > 1)))
+        spec = Spec(names, ("agent",) * count, *spaces, self.steps, state_size=seen.width)
+        return replace(spec, skills=skills, skill_inputs=seen.width)

@@ -13,20 +13,23 @@ from mahrl.core.arrays import Array, Doubles, Flags, Floats, Ints, Seeds
 from mahrl.core.sketch import COLOURS
 from mahrl.domains.compiled import CompiledWorld
 from mahrl.domains.foraging.settings import (
+    COLUMN,
     EAST,
     HELPERS,
+    LEVEL,
     LOAD,
     NORTH,
+    ROW,
     SOUTH,
     TOP_LEVEL,
     WEST,
     ForagingSettings,
     Task,
 )
+from mahrl.domains.foraging.skills import reward_skills
 from mahrl.jobs import Table
 from mahrl.system.compiled import kernel, subkernel
 
-ROW, COLUMN, LEVEL = range(3)
 STARTING = 0  # the purpose of its random numbers
 UNSEEN = (-1, -1, 0)
 
@@ -52,7 +55,12 @@ class Foraging(CompiledWorld):
 
     def advance(self, actions: Floats) -> None:
         world, size = (self.agents, self.items, self.food), self.task[:2]
+        watched = self.live[self.recorded[self.live]]
+        before = self.agents[watched], self.items[watched]
         _act(self.live, actions, *size, *world, self.rewards, self.terminated)
+        if len(watched):
+            step = *before, self.agents, self.rewards
+            reward_skills(watched, actions, self.task.sight, *step, self.skill_rewards)
         self.observe(self.live)
 
     def observe(self, episodes: Ints) -> None:

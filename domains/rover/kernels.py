@@ -28,6 +28,7 @@ RULES = np.dtype(
         ("density", "?"),
         ("fraction", "?"),
         ("in_turn", "?"),
+        ("drawn", "?"),
         ("body_frame", "?"),
         ("proximity", "?"),
     ],
@@ -267,14 +268,17 @@ def _serve(
 
 
 @subkernel
-def _unlock(things: Array, needs: Ints, status: Counts, column: int) -> bool:
+def _unlock(rules: Record, things: Array, needs: Ints, status: Counts, column: int) -> bool:
     """Note the POIs completed in this step, marked 2. Returns whether all are now complete."""
     pois, agents, finished = status.shape[1], len(things) - status.shape[1], True
     for poi in range(pois):
         if status[COMPLETE, poi, column] == 2:
             status[COMPLETE, poi, column], channel = 1, things[agents + poi].channel
             for later in range(pois):
-                status[WAITING, later, column] -= needs[things[agents + later].channel, channel]
+                waits = needs[things[agents + later].channel, channel]
+                if rules.drawn:  # the types are in one line, so all that still wait are behind it
+                    waits = status[WAITING, later, column] > 0
+                status[WAITING, later, column] -= waits
         finished &= status[COMPLETE, poi, column] == 1
     return finished
 
@@ -293,6 +297,17 @@ def observe(
 ) -> None:
     work = np.empty((2, len(live)), np.float32)
     _sense(rules[0], things, places, status, live, work, observations)
+
+
+@kernel
+def show_due(things: Array, status: Counts, live: Ints, due: Floats) -> None:
+    """Fill `due` [episodes, agents, POI types] for the episodes in the first columns."""
+    pois = things[due.shape[1] :]
+    for column, episode in enumerate(live):
+        due[episode] = 0
+        for poi in range(len(pois)):
+            if not status[COMPLETE, poi, column] | status[WAITING, poi, column]:
+                due[episode, :, pois[poi].channel - pois[0].channel] = 1
 
 
 @kernel
@@ -357,7 +372,7 @@ def step(
     _fill(rewards, 0.0)
     for column in range(count):
         if gained[column]:
-            success = _unlock(things, needs, status, column)
+            success = _unlock(rules, things, needs, status, column)
             reward = gained[column] / rules.total_value if rules.fraction else np.float64(success)
             _fill(rewards[live[column]], reward)
             _fill(terminated[live[column]], success)
@@ -398,7 +413,7 @@ def returns_of_crowds(
             gained += work[0]
         for column in range(count):
             if gained[column]:
-                values[column] = _unlock(things, needs, status, column)
+                values[column] = _unlock(rules, things, needs, status, column)
     if rules.fraction:
         values[:] = 0
         for poi in range(len(things) - agents):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahrl.core.arrays import Array, Flags, Floats
+from mahrl.core.arrays import Array, Flags, Floats, Ints
 from mahrl.core.spec import Spec
 from mahrl.domains.rover.settings import RoverSettings
 
@@ -14,6 +14,7 @@ def script(
     points: Array,
     headings: Array,
     complete: Flags,
+    waiting: Ints,
 ) -> Floats:
     """[episodes, agents, 2] Actions that send the team to one POI after another.
 
@@ -29,7 +30,7 @@ def script(
 
     order = settings.poi_order()
     turn = np.array([order.index(spec.channels[channel]) for channel in things["channel"][count:]])
-    turn = np.where(complete, len(order), turn)
+    turn = np.where(complete, np.inf, waiting if settings.order == "drawn" else turn)
     distance = abs(pois - scouts.mean(axis=1, keepdims=True))
     distance[turn > turn.min(axis=1, keepdims=True)] = np.inf
     goal = pois[episodes, distance.argmin(axis=1, keepdims=True)]

@@ -4,6 +4,7 @@ import graphlib
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from mahrl.core.arrays import Floats
@@ -64,6 +65,7 @@ class Sensor(Settings):
     )
     falloff: Amount = key(1.0, "A reading is value / max(distance, 1) ** falloff.")
     noise: Amount = key(0.0, "Standard deviation of the noise on readings, which stay at least 0.")
+    due: bool = key(False, "End with a value for each POI type: 1 while it is due and open.")
 
 
 class Layout(Settings):
@@ -100,6 +102,9 @@ class RoverSettings(BuiltInSettings):
         },
         description="The POI types, by any names.",
     )
+    order: Literal["fixed", "drawn"] = key(
+        "fixed", "With `drawn`, each episode draws an order of the POI types, in place of `after`."
+    )
     sensor: Sensor = section(Sensor, "What agents observe.")
     reward: Literal["all_or_nothing", "fraction"] = key(
         "all_or_nothing", "1 for the last POI, or each POI's share of the total value."
@@ -129,6 +134,17 @@ class RoverSettings(BuiltInSettings):
     def poi_types(self) -> dict[str, PoiType]:
         return {name: kind for name, kind in self.pois.items() if kind.count}
 
+    @property
+    def usual_selector(self) -> Literal["evolved", "comparing", "ppo"]:
+        """The smallest network is the likeliest to stumble on the one reward of a fixed chain.
+
+        Gradients find the better order of many stages, unless a large team hides each one's part.
+        """
+        if self.reward == "all_or_nothing" and self.order == "fixed":
+            return "evolved"
+        is_a_puzzle = self.order == "drawn" or len(self.poi_types) > 4
+        return "ppo" if is_a_puzzle and len(self.agent_kinds()) <= 4 else "comparing"
+
     def agent_kinds(self) -> dict[str, str]:
         """Each agent's type, by its name."""
         return {
@@ -146,10 +162,11 @@ class RoverSettings(BuiltInSettings):
         kinds, sectors = self.agent_kinds(), self.sensor.sectors
         channels = {name: i for i, name in enumerate([*self.agent_types, *self.poi_types])}
         targets = [*self.poi_types, *(self.agent_types if len(kinds) > 1 else ())]
+        seen = len(channels) * sectors + len(self.poi_types) * self.sensor.due
         return Spec(
             agents=tuple(kinds),
             kinds=tuple(kinds.values()),
-            observation_spaces=(Space("Box", (len(channels) * sectors,), low=(-1,)),) * len(kinds),
+            observation_spaces=(Space("Box", (seen,), low=(-1,)),) * len(kinds),
             action_spaces=(Space("Box", (2,), low=(-1.0, -1.0), high=(1.0, 1.0)),) * len(kinds),
             steps=self.steps,
             channels=tuple(channels),
@@ -163,7 +180,8 @@ class RoverSettings(BuiltInSettings):
             has_script=True,
             is_scaled=True,
             has_counterfactuals=True,
-            state_size=2 * len(kinds) + 3 * sum(kind.count for kind in self.pois.values()),
+            state_size=2 * len(kinds)
+            + (3 + (self.order == "drawn")) * sum(kind.count for kind in self.pois.values()),
         )
 
     def places(self, states: Floats) -> Floats:
@@ -171,8 +189,12 @@ class RoverSettings(BuiltInSettings):
 
     def sites(self, states: Floats) -> tuple[tuple[float, float], list[Site]]:
         kinds = [name for name, kind in self.pois.items() for _ in range(kind.count)]
-        points = states[0, 2 * len(self.agent_kinds()) : -len(kinds)].reshape(-1, 2).tolist()
-        done_at = states[:, -len(kinds) :].argmax(axis=0).tolist()
+        of_pois = states[:, 2 * len(self.agent_kinds()) :]
+        places, complete, waiting = np.split(of_pois, [2 * len(kinds), 3 * len(kinds)], axis=1)
+        points, done_at = places[0].reshape(-1, 2).tolist(), complete.argmax(axis=0).tolist()
+        if self.order == "drawn":
+            turns = np.unique(waiting[0], return_inverse=True)[1] + 1
+            kinds = [f"{kind} ({turn})" for kind, turn in zip(kinds, turns, strict=True)]
         listed = zip(kinds, points, done_at, strict=True)
         return self.extent, [
             Site(kind, x, y, self.radius, at or None) for kind, (x, y), at in listed
@@ -221,6 +243,8 @@ class RoverSettings(BuiltInSettings):
     def _check_poi(self, name: str, poi: PoiType) -> None:
         if name in self.agents:
             raise SettingError(f"pois.{name}", "an agent type has the same name; rename one")
+        if poi.after and self.order == "drawn":
+            raise SettingError(f"pois.{name}.after", "choose it or order: drawn")
         for earlier in poi.after:
             reason = f"unknown POI type {earlier!r}"
             refuse_unknown(earlier, self.pois, f"pois.{name}.after", reason)

@@ -19,7 +19,7 @@ from mahrl.errors import InputError
 from mahrl.jobs import Table
 
 START_AREA = (0.35, 0.65)  # of each side
-LAYOUT, ACTION_NOISE, SENSOR_NOISE = range(3)  # purposes of random numbers
+LAYOUT, ACTION_NOISE, SENSOR_NOISE, ORDER = range(4)  # purposes of random numbers
 
 
 class Rover(Domain):
@@ -28,8 +28,8 @@ class Rover(Domain):
         self.settings = settings
         self._channels = {name: i for i, name in enumerate(self.spec.channels)}
         self._rules, self.things, self._needs = self._rule(), self._list(), self._tabulate_needs()
-        poi_channels = self.things["channel"][len(self.spec.agents) :]
-        self._waiting = (self._needs @ np.bincount(poi_channels))[poi_channels]
+        self._poi_channels = channels = self.things["channel"][len(self.spec.agents) :]
+        self._waiting: Ints = (self._needs @ np.bincount(channels))[channels]
 
     def _rule(self) -> Array:
         settings, rules = self.settings, np.zeros(1, kernels.RULES)
@@ -41,6 +41,7 @@ class Rover(Domain):
         rules["density"] = settings.sensor.model == "density"
         rules["fraction"] = settings.reward == "fraction"
         rules["in_turn"] = settings.visits == "in_turn"
+        rules["drawn"] = settings.order == "drawn"
         rules["body_frame"] = settings.frame == "body"
         rules["proximity"] = settings.skill_reward == "proximity"
         return rules
@@ -96,11 +97,19 @@ class Rover(Domain):
 
         places = self._place(seeds, layout)
         status = np.zeros((*self._status.shape[:2], len(seeds)), np.int32)
-        status[WAITING] = self._waiting[:, None]
+        status[WAITING] = self._first_waiting(seeds)
         self._places[..., columns], self._status[..., columns] = places, status
         kernels.observe(self._rules, self.things, places, status, episodes, self.observations)
-        if self.settings.sensor.noise:
-            self._blur(episodes)
+        self._finish_sensing(episodes, status)
+
+    def _first_waiting(self, seeds: Seeds) -> Ints:
+        """[POIs, episodes or 1] How many POIs must be completed before each."""
+        if self.settings.order == "fixed":
+            return self._waiting[:, None]
+        draws = noise.uniform(seeds, ORDER, np.zeros(len(seeds), np.int64), len(self._channels))
+        counts = np.bincount(self._poi_channels)
+        waiting: Ints = ((draws[:, None] < draws[..., None]) @ counts).T[self._poi_channels]
+        return waiting
 
     def _place(self, seeds: Seeds, layout: Layout) -> Doubles:
         """[planes, things, episodes] Where everything starts."""
@@ -151,22 +160,25 @@ class Rover(Domain):
             self._paths[self.times[live] - 1, live] = self._places[
                 X : Y + 1, :, : len(live)
             ].transpose(2, 0, 1)
-        if self.settings.sensor.noise:
-            self._blur(live)
+        self._finish_sensing(live, self._status)
         if going_on < len(live):
             self.live = live[:going_on]
 
-    def _blur(self, live: Ints) -> None:
-        scales = np.full(len(self.seeds), self.settings.sensor.noise)
-        noise.perturb(
-            self.observations, self.seeds, SENSOR_NOISE, self.times, scales, live, (0.0, np.inf)
-        )
+    def _finish_sensing(self, live: Ints, status: Array) -> None:
+        sensor, seen = self.settings.sensor, self.observations
+        if sensor.noise:
+            scales = np.full(len(self.seeds), sensor.noise)
+            noise.perturb(seen, self.seeds, SENSOR_NOISE, self.times, scales, live, (0.0, np.inf))
+        if sensor.due:
+            due = seen[..., len(self._channels) * sensor.sectors :]
+            kernels.show_due(self.things, status, live, due)
 
-    def survey(self) -> tuple[Array, Array, Flags]:
-        """Points and headings [episodes, things] as x + iy; complete POIs [episodes, POIs]."""
+    def survey(self) -> tuple[Array, Array, Flags, Ints]:
+        """Points and headings [episodes, things] as x + iy; COMPLETE and WAITING [*, POIs]."""
         columns = self._episodes.argsort()
         x, y, heading_x, heading_y = self._places[..., columns].transpose(0, 2, 1)
-        return x + 1j * y, heading_x + 1j * heading_y, self._status[COMPLETE].T[columns] > 0
+        complete, waiting = (self._status[plane].T[columns] for plane in (COMPLETE, WAITING))
+        return x + 1j * y, heading_x + 1j * heading_y, complete > 0, waiting
 
     def metrics(self) -> Table:
         completed = np.empty(len(self._episodes), np.int64)
@@ -174,10 +186,14 @@ class Rover(Domain):
         return {"success": self.terminated[:, 0], "pois_completed": completed}
 
     def state(self) -> Floats:
-        """Each agent's x and y, each POI's x and y, then 1 for each complete POI, else 0."""
-        points, _, complete = self.survey()
-        points = np.ascontiguousarray(points).view(np.float64)
-        return np.concatenate([points, complete], axis=1, dtype=np.float32)
+        """Each agent's x and y, each POI's x and y, then 1 for each complete POI, else 0.
+
+        Under a drawn order, it ends with how many open POIs come before each.
+        """
+        points, _, complete, waiting = self.survey()
+        parts = [np.ascontiguousarray(points).view(np.float64), complete]
+        parts += [waiting] * (self.settings.order == "drawn")
+        return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def snapshots(self, episodes: Ints) -> list[bytes]:
         return as_snapshots([self._places.T, self._status.T], self._episodes.argsort()[episodes])
@@ -187,16 +203,17 @@ class Rover(Domain):
         from_snapshots(snapshots, [self._places.T, self._status.T], columns)
 
     def counterfactuals(self, copies: int) -> Doubles:
-
         assert self._paths is not None
         agents, first = len(self.spec.agents), np.zeros(self._status.shape[:2], np.int32)
-        first[WAITING], each = self._waiting, np.eye(agents, dtype=np.float32)
+        each = np.eye(agents, dtype=np.float32)
+        waiting = np.broadcast_to(self._first_waiting(self.seeds), self._status.shape[1:])
         earned = partial(kernels.returns_of_crowds, self._rules, self.things, self._needs, first)
         # The team as it was; without each agent; then with the most copies of each.
         bounds = 1 + np.hstack([0 * each[:, :1], -each, *[copies * each] * bool(copies)])
         changes = np.zeros((len(self.times), agents, 1 + copies))
-        for own, steps, path in zip(changes, self.times, self._paths.swapaxes(0, 1), strict=True):
-            returns = earned(path := path[:steps].copy(), bounds)
+        for episode, (own, steps) in enumerate(zip(changes, self.times, strict=True)):
+            first[WAITING], path = waiting[:, episode], self._paths[:steps, episode].copy()
+            returns = earned(path, bounds)
             own[:, 0], own[:, -1] = (returns[1:] - returns[0]).reshape(-1, agents)[[0, -1]]
             # More agents never complete less, so fewer copies matter only where the most do.
             if copies > 1 and len(useful := np.flatnonzero(own[:, -1])):

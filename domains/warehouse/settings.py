@@ -1,6 +1,7 @@
 """The keys of the multi-robot warehouse, and its floor plan."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,14 @@ from pydantic import field_validator
 
 from mahrl.core.arrays import Flags
 from mahrl.core.spaces import Space
-from mahrl.core.spec import Spec
+from mahrl.core.spec import Skill, Spec
 from mahrl.domains.base import BuiltInSettings
 from mahrl.schema import Count, key
 
 WAIT, FORWARD, TURN_LEFT, TURN_RIGHT, TOGGLE = ACTIONS = range(5)
 OWN_VALUES, CELL_VALUES, CELLS_SEEN = 8, 7, 9  # of an observation
 AGENT_VALUES = 7  # of a state
+SKILLS = ("fetch", "deliver", "put_back")
 
 BLOCKS = {"tiny": (1, 3), "small": (2, 3), "medium": (2, 5), "large": (3, 5)}  # of shelves
 BLOCK_HEIGHT, BLOCK_WIDTH = 9, 3  # each with an aisle above it and one to its left
@@ -70,4 +72,5 @@ class WarehouseSettings(BuiltInSettings):
         action = Space("Discrete", (), "int64", sizes=(len(ACTIONS),), starts=(0,))
         names = tuple(f"agent_{i}" for i in range(count))
         spaces, state = ((seen,) * count, (action,) * count), AGENT_VALUES * count + 2 * aisles.size
-        return Spec(names, ("agent",) * count, *spaces, self.steps, state_size=state)
+        spec = Spec(names, ("agent",) * count, *spaces, self.steps, state_size=state)
+        return replace(spec, skills=tuple(map(Skill, SKILLS)), skill_inputs=seen.width)

@@ -30,6 +30,8 @@ AFTER_LEFT_TURN, AFTER_RIGHT_TURN = (LEFT, RIGHT, DOWN, UP), (RIGHT, LEFT, UP, D
 WALL, AISLE, BAY = range(3)  # the plan
 EMPTY, SHELF, REQUESTED = range(3)  # the floor
 STARTING, REQUESTING = range(2)  # purposes of random numbers
+FETCH, DELIVER, PUT_BACK = range(3)  # the skills
+FOR_DELIVERING = 3  # a step towards the goal earns 1
 NOBODY = -1
 
 
@@ -40,6 +42,8 @@ class Warehouse(CompiledWorld):
         self._plan = np.pad(np.where(self.task.aisles, AISLE, BAY), 1).astype(np.int8)
         rows, self._width = self._plan.shape
         self._goals = (rows - 2) * self._width + self._width // 2 + np.array([-1, 0])
+        places = np.array(np.divmod(np.arange(self._plan.size), self._width))
+        self._ways = abs(places[..., None] - places[:, None, self._goals]).sum(axis=0).min(axis=1)
 
     def prepare(self, recorded: Flags, most_steps: int | None = None) -> None:
         super().prepare(recorded)
@@ -56,7 +60,11 @@ class Warehouse(CompiledWorld):
     def advance(self, actions: Floats) -> None:
         draws = noise.uniform(self.seeds, REQUESTING, self.times, len(self._goals))
         world = self._plan, self._goals, self.agents, self.floors
+        watched = self.live[self.recorded[self.live]]
+        before = _loads(watched, self.agents, self.floors)
         _act(self.live, actions, draws, *world, self.rewards)
+        after = _loads(watched, self.agents, self.floors)
+        _reward_skills(watched, before, after, self._ways, self.rewards, self.skill_rewards)
         self.observe(self.live)
 
     def observe(self, episodes: Ints) -> None:
@@ -207,6 +215,33 @@ def _act(
                 floors[e, goal] = SHELF
                 for i in range(count):
                     rewards[e, i] += agents[e, i, CELL] == goal
+
+
+@kernel
+def _loads(episodes: Ints, agents: Array, floors: Array) -> Ints:
+    """[episodes, agents, 2] Where each robot is, and what it carries."""
+    loads = np.empty((len(episodes), agents.shape[1], 2), np.int64)
+    for number, e in enumerate(episodes):
+        for i in range(agents.shape[1]):
+            loads[number, i, 0] = cell = agents[e, i, CELL]
+            loads[number, i, 1] = floors[e, cell] if agents[e, i, LOADED] else EMPTY
+    return loads
+
+
+@kernel
+def _reward_skills(
+    episodes: Ints, before: Ints, after: Ints, ways: Ints, rewards: Doubles, earned: Floats
+) -> None:
+    """`before` and `after` are `_loads`. `ways` [cells] are the steps to the nearer goal."""
+    for number, e in enumerate(episodes):
+        for i in range(earned.shape[1]):
+            (cell, had), (reached, has) = before[number, i], after[number, i]
+            lifted = int(has != EMPTY) - int(had != EMPTY)
+            is_wanted = max(had, has) == REQUESTED
+            earned[e, i, FETCH] = lifted if is_wanted else -max(lifted, 0)
+            earned[e, i, PUT_BACK] = 0 if is_wanted else -lifted
+            gain = ways[cell] - ways[reached] + FOR_DELIVERING * rewards[e, i]
+            earned[e, i, DELIVER] = gain if had == REQUESTED else 0
 
 
 @kernel

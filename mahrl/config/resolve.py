@@ -18,21 +18,48 @@ from mahrl.schema import plain
 from mahrl.system.deadline import deadline
 
 
-def resolve(layers: Sequence[Layer], *, training: bool = True, inherits: bool = True) -> Config:
+def resolve(layers: Sequence[Layer], *, training: bool = True) -> Config:
     """Raises InputError, naming the layer and the key, for anything that could not run."""
-    merged = Merged(layers, inherits)
-    try:
-        tree = {"domain": {}, "method": {}} | plain(merged.tree)
-        for section, defaults in getattr(merged.classes.get(("domain",)), "DEFAULTS", {}).items():
-            if isinstance(tree.setdefault(section, {}), dict):
-                tree[section] = defaults | tree[section]
-        config = Config.model_validate(tree)
-        if config.test.domain:
-            config._test_world = test_world(config)
+    with _blaming(merged := Merged(layers)):
+        config = _suited(_validated(merged))
         check(config, training)
+    return config
+
+
+def as_given(layers: Sequence[Layer], inherits: bool) -> Config:
+    """With no default that follows from the domain, and no check that it could run."""
+    with _blaming(merged := Merged(layers, inherits)):
+        return _validated(merged)
+
+
+@contextmanager
+def _blaming(merged: Merged) -> Iterator[None]:
+    try:
+        yield
     except (ValidationError, SettingError) as error:
         raise merged.error(first_problem(error)) from None
+
+
+def _validated(merged: Merged) -> Config:
+    tree = {"domain": {}, "method": {}} | plain(merged.tree)
+    for section, defaults in getattr(merged.classes.get(("domain",)), "DEFAULTS", {}).items():
+        if isinstance(tree.setdefault(section, {}), dict):
+            tree[section] = defaults | tree[section]
+    config = Config.model_validate(tree)
+    if config.test.domain:
+        config._test_world = test_world(config)
     return config
+
+
+def _suited(config: Config) -> Config:
+    with deadline(config.worker_timeout):
+        spec = config.spec
+    with _under("method"):
+        try:
+            method = config.method.suited_to(config.domain, spec, config.budget.frames)
+        except ValidationError as error:
+            raise first_problem(error) from None
+    return config.model_copy(update={"method": method})
 
 
 def check(config: Config, training: bool) -> None:

@@ -167,7 +167,7 @@ class _Episode:
             here = self._domain.state()
             still = {"states": here, "next_states": here, "acted": self._domain.active}
             steps = join_tables(self._steps or [still])
-            return thumbnails.paths(world.sketch(steps), Strokes.of(spec, steps))
+            return thumbnails.paths(world.sketch(steps), Strokes.of(spec, steps, []))
         try:
             return self._domain.picture(0)
         except Exception as error:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from mahrl.core.arrays import Floats
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.domains.external.settings import ExternalSettings
-from mahrl.domains.skills import opaque
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, rows_of
@@ -30,7 +30,11 @@ RECORDED_BYTES = 2**27  # of one episode, beyond which it is cut
 def findings(domain: DomainSettings, timeout: float) -> Iterator[str]:
     """Lines that start with "ok" or "note". Raises RunError at the first fault."""
     with deadline(timeout):
-        check_episode(settings := opaque(domain), EPISODES)
+        is_outside = isinstance(domain, ExternalSettings)
+        settings = (
+            cast(ExternalSettings, domain) if is_outside else ExternalSettings(**domain.as_tree())
+        )
+        check_episode(settings, EPISODES)
         spec = (settings := settings.with_skills(None)).spec()
     for kind in dict.fromkeys(spec.kinds):
         i, count = spec.kinds.index(kind), spec.kinds.count(kind)

@@ -113,5 +113,10 @@ def _film(domain: DomainSettings, folder: Demonstrations, number: int) -> None:
 
     episode = folder.read(number)
     draw(
-        domain, episode.spec, episode.seed, episode.frames, folder.file(number).with_suffix(".gif")
+        domain,
+        episode.spec,
+        episode.seed,
+        episode.frames,
+        [],
+        folder.file(number).with_suffix(".gif"),
     )

@@ -8,13 +8,14 @@ import numpy as np
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.jobs import Table
-from mahrl.policies.options import option_names
 
 
-def trace_rows(world: DomainSettings, spec: Spec, steps: Table) -> Iterator[list[Any]]:
+def trace_rows(
+    world: DomainSettings, spec: Spec, steps: Table, options: list[str]
+) -> Iterator[list[Any]]:
     """The header, then a row for each agent that acted in each frame."""
     places = [world.places(steps[name]) for name in ("states", "next_states") if name in steps]
-    names = [*option_names(spec, compass=True), None]
+    names = [*options, None]
     actions = [f"action_{i}" for i in range(spec.action_size)]
     yield [
         "episode",

@@ -1,6 +1,8 @@
 """What a method provides: a policy, optimizers, and a plan for each generation."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Self
 
 from mahrl import registry
 from mahrl.core.arrays import Parameters
@@ -41,6 +43,10 @@ class Method(Part, ABC):
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         return {}
 
+    def suited_to(self, domain: DomainSettings, spec: Spec, frames: int | None) -> Self:
+        """With the defaults that follow from the domain and the budget. A run stores the result."""
+        return self
+
     def world(self, domain: DomainSettings) -> DomainSettings:
         """The domain, with whatever this method adds to it."""
         return domain
@@ -49,6 +55,8 @@ class Method(Part, ABC):
         """`Spec.mismatch`, for its own networks."""
         any_size = any(isinstance(each, MapArchitecture) for _, each in self.walk(""))
         has_ids = getattr(self, "agent_id", False)
+        if "skills" not in type(self).model_fields:
+            spec, trained = replace(spec, skills=()), replace(trained, skills=())
         return spec.mismatch(trained, any_numbers and not has_ids, any_size)
 
     def variants(self, spec: Spec) -> dict[str, Parameters]:

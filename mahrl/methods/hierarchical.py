@@ -1,33 +1,52 @@
 """Selectors over learned skills, after MADyS (Sachdeva et al. 2021)."""
 
+import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from pydantic import SerializeAsAny, model_validator
+from pydantic import SerializeAsAny, ValidationError, model_validator
 
 from mahrl.core.arrays import Floats
 from mahrl.core.context import Context
+from mahrl.core.problems import first_problem
 from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
-from mahrl.domains.skills import opaque, with_skills
+from mahrl.domains.external.settings import ExternalSettings
+from mahrl.domains.skills import with_skills
+from mahrl.domains.withheld import WithheldSettings
 from mahrl.errors import SettingError
 from mahrl.groups import Groups
 from mahrl.jobs import Table
 from mahrl.learners.common.memory import learner_bytes
 from mahrl.learners.off_policy.settings import refuse_memory
 from mahrl.learners.skills.settings import SkillSettings
-from mahrl.methods.base import Method, unless_bounded_box
-from mahrl.methods.selectors import Both, Learned, Networked, Selector
+from mahrl.methods.base import Method
+from mahrl.methods.selectors import (
+    Automatic,
+    Both,
+    Evolved,
+    Learned,
+    Networked,
+    Proximal,
+    Selector,
+    usual_roles,
+)
 from mahrl.networks.base import Network
+from mahrl.networks.pointer import Pointer
 from mahrl.optimizer import Archive, Optimizer
-from mahrl.plans import Episodes, Plan
+from mahrl.plans import Episodes, Plan, Segments
+from mahrl.policies.bins import Bins
 from mahrl.policies.inputs import standardised
 from mahrl.policies.scaling import Standardiser
+from mahrl.policies.upper import Upper
 from mahrl.populations.settings import CoevolutionSettings, PopulationPer
 from mahrl.schema import Count, Share, Widths, changed, key, part, section
 
 if TYPE_CHECKING:
     from mahrl.policies.hierarchy import HierarchicalPolicy
+    from mahrl.policies.skills import Skills
+
+STICKINESS = 0.8  # the log odds of keeping to an option, as PPO starts
 
 
 class Hierarchical(CoevolutionSettings, Method):
@@ -47,7 +66,7 @@ class Hierarchical(CoevolutionSettings, Method):
         "Standardise what skills and selectors' networks see, by its running mean and deviation; "
         "null means on, except in built-in domains.",
     )
-    selector: SerializeAsAny[Selector] = part("evolved", "How agents choose among the skills.")
+    selector: SerializeAsAny[Selector] = part("auto", "How agents choose among the skills.")
     skills: SkillSettings = section(SkillSettings, "The skills and how they learn.")
 
     @model_validator(mode="after")
@@ -55,26 +74,47 @@ class Hierarchical(CoevolutionSettings, Method):
         if self.skills.recorded_episodes > self.episodes:
             reason = f"should be at most method.episodes, which is {self.episodes}"
             raise SettingError("skills.recorded_episodes", reason)
-        selector = self.selector
+        if isinstance(selector := self.selector, Automatic):
+            return self
         self.refuse_unused(selector.IDLES, f"has no use with {selector.id} selectors; remove it")
         if self.population_per == "team" and not selector.EVOLVES:
             raise SettingError("population_per", "should be agent or type without evolution")
         if self._all_explore and self.skills.recorded_episodes > 1:
-            raise SettingError("skills.recorded_episodes", "has no use, as DQN records them all")
+            raise SettingError(
+                "skills.recorded_episodes", f"has no use, as {selector.id.upper()} records them all"
+            )
+        if self._all_explore and self.skills.practice_teams and isinstance(selector, Proximal):
+            raise SettingError("skills.practice_teams", "has no use with ppo selectors")
         return self
 
     @property
     def _all_explore(self) -> bool:
-        return isinstance(self.selector, Learned) and not self.selector.EVOLVES
+        return isinstance(self.selector, Learned | Proximal) and not self.selector.EVOLVES
 
-    @classmethod
-    def objection(cls, spec: Spec) -> str | None:
-        if not spec.skills:
-            return (
-                "needs skills. Have each step's infos[agent] hold skill_rewards, a reward for each "
-                "skill's name, or set method.skills.rewards to my_file.py:function"
-            )
-        return unless_bounded_box(spec)
+    def suited_to(self, domain: DomainSettings, spec: Spec, frames: int | None) -> Self:
+        given, selector = self.given_keys(), self.selector
+        keys: dict[str, Any] = selector.given_keys() | {"id": selector.id}
+        if isinstance(selector, Automatic):
+            usual = self._usual_selector(domain.usual_selector if spec.has_readings else "ppo")
+            keys["id"] = "ppo" if usual == "ppo" else "evolved"
+            if usual == "comparing":
+                keys = {"compares": True, "roles": usual_roles(spec)} | keys
+        if is_ppo := keys["id"] != "evolved" and isinstance(selector, Proximal):
+            keys, given = selector.suited_to(spec, frames) | keys, {"hidden": (64, 64)} | given
+        try:
+            skills = self.skills.suited_to(spec, prefers_actors=spec.has_readings or not is_ppo)
+        except ValidationError as error:
+            problem = first_problem(error)
+            raise SettingError(f"skills.{problem.key}", problem.reason) from None
+        return self.model_validate(given | {"selector": keys, "skills": skills})
+
+    def _usual_selector(self, the_domains: str) -> str:
+        """A key that only one kind of selector has asks for that kind."""
+        if self.selector.given_keys().keys() - Evolved.model_fields:
+            return "ppo"
+        of_evolution = self.given_keys().keys() & Proximal.IDLES or self.population_per == "team"
+        of_teams = self.skills.given_keys().keys() & {"recorded_episodes", "practice_teams"}
+        return "evolved" if of_evolution or of_teams else the_domains
 
     def check_fit(self, spec: Spec) -> None:
         super().check_fit(spec)
@@ -87,52 +127,87 @@ class Hierarchical(CoevolutionSettings, Method):
 
     def normalises(self, spec: Spec) -> bool:
         given = self.normalise_observations
-        return spec.has_units and not spec.has_readings if given is None else given
+        return (
+            (spec.has_units or spec.sees_bytes) and not spec.has_readings
+            if given is None
+            else given
+        )
 
     def _favours_spent(self, spec: Spec) -> bool:
         return spec.reads_channels("favour_spent", self.favour_spent)
 
     def world(self, domain: DomainSettings) -> DomainSettings:
-        return with_skills(opaque(domain) if self.skills.opaque else domain, self.skills.rewards)
+        skills = self.skills
+        if isinstance(domain, ExternalSettings):
+            return domain.with_skills(skills.rewards, skills.given)
+        if skills.opaque or not skills.given:
+            domain = cast(DomainSettings, WithheldSettings(domain, skills.opaque, skills.given))
+        return with_skills(domain, skills.rewards)
 
     def consult(self, spec: Spec, archive: Archive) -> None:
         if self.skills.source is not None:
             archive.loop_state(self.skills.source)
 
-    def _sizes(self, spec: Spec) -> tuple[int, int]:
-        """Of a selector's inputs and options."""
-        return self.selector.inputs(spec).size, len(spec.skills) + 4 * self.selector.offers_compass(
-            spec
+    def _lower(self, spec: Spec) -> Skills:
+        from mahrl.policies.options import Options
+        from mahrl.policies.skills import ActorSkills
+        from mahrl.policies.value_skills import ValueSkills
+
+        skills, sets = self.skills, Groups.sharing(spec, self.skills.shared_by)
+        options = Options(spec, self.selector.offers_compass(spec), skills.more_options(spec))
+        if skills.learner == "dqn":
+            return ValueSkills(spec, options, skills.network(spec), sets, Bins(spec, skills.bins))
+        return ActorSkills(spec, options, skills.network(spec), sets, skills.focuses(spec))
+
+    def _upper(self, spec: Spec) -> Upper:
+        selector, skills = self.selector, self.skills
+        options = (
+            len(spec.skills) + len(skills.more_options(spec)) + 4 * selector.offers_compass(spec)
+        )
+        inputs, learns = selector.inputs(spec), isinstance(selector, Proximal)
+        width, traced, network_inputs = inputs.size, 0, inputs.size
+        network: Network | None = None
+        if isinstance(selector, Networked) and selector.compares:
+            traced = spec.pooled_size if selector.pools(spec) else spec.observation_size
+            context = inputs.size + traced
+            # A learner starts out keeping to an option for a few choices, or it would get nowhere.
+            priors = (math.log(options) + STICKINESS, 0.0, *skills.priors(spec))
+            inner = self.build(context, options + len(priors))
+            network = Pointer(inner, context, options, tuple(each * learns for each in priors))
+            width = network_inputs = context + len(priors) * options
+            if selector.network_inputs(width, options) != width:
+                raise SettingError("selector.compares", "needs the network to read view.inputs")
+        elif isinstance(selector, Networked):
+            network = self.build(network_inputs := selector.network_inputs(width, options), options)
+        return Upper(
+            selector.scores,
+            network,
+            network_inputs,
+            self.groups(spec),
+            selector.pools(spec),
+            inputs,
+            width,
+            traced,
+            selector.memory_size(width, options),
+            selector.hold,
+            selector.sampling(spec) if isinstance(selector, Proximal) else None,
         )
 
     def _network(self, spec: Spec) -> Network:
-        return self.build(self._network_inputs(spec), self._sizes(spec)[1])
-
-    def _network_inputs(self, spec: Spec) -> int:
-        selector, sizes = self.selector, self._sizes(spec)
-        return selector.network_inputs(*sizes) if isinstance(selector, Networked) else sizes[0]
+        return self._upper(spec).network or self.build(1, 1)
 
     def policy(self, spec: Spec) -> HierarchicalPolicy:
-        from mahrl.policies.hierarchy import HierarchicalPolicy, Lower, Upper
-        from mahrl.policies.options import Options
+        from mahrl.policies.hierarchy import HierarchicalPolicy
+        from mahrl.policies.scripts import Scripts
 
-        selector, skills = self.selector, self.skills
-        upper = Upper(
-            selector.scores,
-            self._network(spec) if isinstance(selector, Networked) else None,
-            self._network_inputs(spec),
-            self.groups(spec),
-            selector.pools(spec),
-            selector.inputs(spec),
-            selector.memory_size(*self._sizes(spec)),
-            selector.hold,
-        )
-        skill = skills.build(spec.skill_width, spec.action_size)
-        lower = Lower(skill, Groups.sharing(spec, skills.shared_by), skills.focuses(spec))
-        return HierarchicalPolicy(spec, Options(spec, selector.offers_compass(spec)), upper, lower)
+        lower, functions = self._lower(spec), self.skills.scripts
+        scripts = Scripts(spec, lower.options.names, functions) if functions else None
+        return HierarchicalPolicy(spec, self._upper(spec), lower, scripts)
 
     def plan(self, spec: Spec) -> Plan:
         skills, selector = self.skills, self.selector
+        if isinstance(selector, Proximal):
+            return Segments(selector.envs, selector.steps)
         if selector.EVOLVES:
             plan = self.trials(spec, recorded=True)
         else:
@@ -143,7 +218,9 @@ class Hierarchical(CoevolutionSettings, Method):
 
     def optimizers(self, spec: Spec, context: Context) -> dict[str, Optimizer]:
         from mahrl.learners.off_policy.beside_evolution import SelectorLearners
-        from mahrl.learners.skills.training import SkillLearners
+        from mahrl.learners.selectors.ppo import SelectorPPO
+        from mahrl.learners.skills.actors import ActorSkillLearners
+        from mahrl.learners.skills.values import ValueSkillLearners
         from mahrl.populations.coevolution import Coevolution, Migration
 
         selector, policy, migration = self.selector, self.policy(spec), None
@@ -169,13 +246,19 @@ class Hierarchical(CoevolutionSettings, Method):
                 self, spec, network, behaviour, context, migration, tie_breaker, 1
             )
             parts |= {"selectors": evolution} | evolution.helpers
-        parts["skills"] = SkillLearners(self.skills, spec, policy.options, scaler, context)
+        if isinstance(selector, Proximal):
+            sharers = self.sharers(spec)
+            parts["ppo"] = SelectorPPO(selector, sharers, self.hidden, policy, scaler, context)
+        learners = ValueSkillLearners if self.skills.learner == "dqn" else ActorSkillLearners
+        parts["skills"] = learners(self.skills, policy.lower, scaler, context)
         return parts | ({"scaler": scaler} if scaler else {})
 
     def footprint(self, spec: Spec) -> dict[str, int]:
         skills, network = self.skills, self._network(spec)
-        critic = skills.build(spec.skill_width + spec.action_size, 1)
-        learners = len(Groups.sharing(spec, skills.shared_by)) * len(spec.skills)
+        learners, critic = len(Groups.sharing(spec, skills.shared_by)), skills.network(spec)
+        if skills.learner != "dqn":
+            critic = skills.build(spec.skill_width + spec.action_size, 1)
+            learners *= len(spec.skills)
         needs = {
             "method.skills.buffer": 2 * skills.buffer * spec.frame_bytes,  # a checkpoint copies it
             "method.skills.hidden, method.skills.batch": learner_bytes(

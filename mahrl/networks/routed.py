@@ -13,6 +13,8 @@ from mahrl.networks.convolution import Convolution
 from mahrl.networks.cpu.intrinsics import LANES
 from mahrl.networks.cpu.kernels import convolve_routed, forward_routed
 from mahrl.networks.dense import Dense
+from mahrl.networks.pointer import Pointer
+from mahrl.system.compiled import kernel
 
 # Sizes that outgrow the first cache, but take less time to copy than a short job would save.
 WORTH_ALIGNING = range(2**14, 2**18)
@@ -70,6 +72,8 @@ class Running:
     def __init__(
         self, network: Network, members: Floats, episodes: int, groups: Ints, squash: bool = False
     ) -> None:
+        self._pointer = network if isinstance(network, Pointer) else None
+        network = self._pointer.inner if self._pointer else network
         self._network, self._squash, self._plain = network, squash, isinstance(network, Dense)
         owned, squash = network.split(members), squash and self._plain
         self._parts = [
@@ -79,6 +83,14 @@ class Running:
 
     def __call__(self, inputs: Floats, memory: Floats, live: Ints, outputs: Floats) -> Floats:
         """Fill the `live` rows of `outputs`; return the next memory: all [episodes, agents, *]"""
+        if not (pointer := self._pointer):
+            return self._run(inputs, memory, live, outputs)
+        given = np.zeros((*outputs.shape[:2], self._network.outputs), np.float32)
+        memory = self._run(inputs[..., : pointer.context], memory, live, given)
+        _point(given, np.array(pointer.priors, np.float32), inputs, pointer.context, live, outputs)
+        return memory
+
+    def _run(self, inputs: Floats, memory: Floats, live: Ints, outputs: Floats) -> Floats:
         if self._plain:
             part, routed = self._parts[0]
             _apply(part, routed, live, inputs, outputs)
@@ -90,6 +102,22 @@ class Running:
             raise RunError(f"{name} gave outputs of shape {np.shape(given)}, not {outputs.shape}")
         outputs[:] = np.tanh(given) if self._squash else given
         return memory
+
+
+@kernel
+def _point(
+    given: Floats, priors: Floats, inputs: Floats, first: int, live: Ints, scores: Floats
+) -> None:
+    """The end of `Pointer.__call__`, which numpy takes longer over than the network itself."""
+    u, count = np.uint64, scores.shape[2]
+    for e in live:
+        for agent in range(scores.shape[1]):
+            for k in range(count):
+                scores[e, agent, k] = given[e, agent, k]
+            for i, prior in enumerate(priors):
+                weight = given[e, agent, count + i] + prior
+                for k in range(count):
+                    scores[e, agent, k] += weight * inputs[e, agent, u(first + i * count + k)]
 
 
 def _aligned(weights: Floats) -> Floats:

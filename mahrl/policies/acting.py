@@ -6,7 +6,9 @@ from mahrl.core.observations import ObservationBatch
 from mahrl.policies.base import Policy
 from mahrl.system.compiled import kernel
 
-GAUSSIAN, RANDOM, GUMBEL, EPSILON, RANKING, ADVICE = range(6)  # purposes of random numbers
+GAUSSIAN, RANDOM, GUMBEL, EPSILON, RANKING, ADVICE, PRACTICE = range(
+    7
+)  # purposes of random numbers
 
 
 def uniform(policy: Policy, observed: ObservationBatch, purpose: int, width: int) -> Doubles:

@@ -48,6 +48,10 @@ class Policy(ABC):
         """What its decision "option" chooses among, if it has one."""
         return []
 
+    def option_labels(self, parameters: Parameters) -> list[str]:
+        """The same, with what each does if its name does not say."""
+        return self.option_names
+
     def ban(self, options: Sequence[str]) -> None:  # noqa: B027
         """Never choose those of these options that it has."""
 

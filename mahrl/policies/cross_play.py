@@ -45,6 +45,13 @@ class CrossPlayPolicy(Policy):
             self._parts.append(
                 (policy, _reseated(trained_team.parameters, before, policy), trained_team.plays)
             )
+        self._names = list(
+            dict.fromkeys(o for each, _, _ in self._parts for o in each.option_names)
+        )
+        # Each team's options among all, and last, no option.
+        self._numbers = [
+            np.array([*map(self._names.index, each.option_names), -1]) for each, _, _ in self._parts
+        ]
         self.is_stochastic = any(policy.is_stochastic for policy, _, _ in self._parts)
 
     def start(self, job: Job) -> None:
@@ -55,10 +62,20 @@ class CrossPlayPolicy(Policy):
 
     def act(self, observed: ObservationBatch, live: Ints) -> Floats:
         acting.choose(self, observed, observed.action_mask)
-        for policy, _, plays in self._parts:
+        for (policy, _, plays), numbers in zip(self._parts, self._numbers, strict=True):
             np.copyto(self.actions, policy.act(observed, live), where=plays[:, None])
-            np.copyto(self._options, policy.decisions().get("option", -1), where=plays)
+            np.copyto(self._options, numbers[policy.decisions().get("option", -1)], where=plays)
         return self.actions
+
+    @property
+    def option_names(self) -> list[str]:
+        return self._names
+
+    def option_labels(self, parameters: Parameters) -> list[str]:
+        labels: dict[str, str] = {}
+        for policy, own, _ in reversed(self._parts):
+            labels |= zip(policy.option_names, policy.option_labels(own), strict=True)
+        return [labels[name] for name in self._names]
 
     def decisions(self) -> Table:
         return {"option": self._options}

@@ -1,8 +1,6 @@
-"""Each agent's selector picks an option, and that option's network gives the action."""
+"""Each agent's selector picks an option, and that option gives the action."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,132 +11,108 @@ from mahrl.core.spec import Spec
 from mahrl.errors import RunError
 from mahrl.groups import Groups
 from mahrl.jobs import Job, Table
-from mahrl.networks.base import Network
-from mahrl.networks.dense import Dense
-from mahrl.networks.routed import Routed, Running, cross
-from mahrl.policies import acting
+from mahrl.networks.routed import Running, cross
+from mahrl.policies import acting, traces
 from mahrl.policies.base import Policy
-from mahrl.policies.inputs import Inputs, standardised
-from mahrl.policies.options import NOTHING, Options
+from mahrl.policies.discovered import descriptions
+from mahrl.policies.inputs import standardised
+from mahrl.policies.options import NOTHING
+from mahrl.policies.sampling import Sampler
+from mahrl.policies.scripts import Scripts
+from mahrl.policies.skills import Skills
+from mahrl.policies.upper import Upper
 from mahrl.policies.view import View
-
-FULL_DRIVE = 20  # tanh of it is 1
-
-
-class Upper(NamedTuple):
-    scores: Callable[[View], Floats]
-    network: Network | None
-    network_inputs: int
-    groups: Groups  # the agents that use one network
-    pooled: bool
-    inputs: Inputs
-    memory_size: int
-    hold: int
-
-
-class Lower(NamedTuple):
-    network: Dense
-    sets: Groups  # each has its own skills
-    focused: bool
 
 
 class HierarchicalPolicy(Policy):
-    """Parameters: "members" [teams, groups, size]; "skills" [1, sets * skills, size].
+    """Parameters: "members" [teams, groups, size], and those of the skills.
 
     A "scaler" [1, 2, agents, *] standardises what the skills and the selectors' networks see.
-    To explore: "noise" [1], Gaussian on actions; "epsilon" [teams], for the selector; and
-    "forced_skill" [teams], or -1 for none. A job's episodes must all be at the same step.
+    To explore: "epsilon" [teams], for the selector; and "forced_skill" [teams], or -1 for none.
     """
 
-    def __init__(self, spec: Spec, options: Options, upper: Upper, lower: Lower) -> None:
+    def __init__(self, spec: Spec, upper: Upper, lower: Skills, scripts: Scripts | None) -> None:
         super().__init__(spec)
-        self.options, self.upper, self.lower = options, upper, lower
+        self.options, self.upper, self.lower, self.scripts = lower.options, upper, lower, scripts
+        self.is_stochastic = upper.sampling is not None or lower.samples
+        # Memory is the network's, then the selector's own, then the traces.
         self._recalled = upper.network.memory_size if upper.network else 0
-        self._remaining = lru_cache(4096)(lambda time: upper.inputs.remaining(np.array([[time]])))
-        self.memory_size = self._recalled + upper.memory_size
-        first_input = np.tile(options.first_input, len(lower.sets))
-        self._is_widened = bool(options.reads_all.any())
-        self._first_input = first_input * (not (lower.focused or self._is_widened))
-        # [agents, options + 1] The row of each option's network; the last is for no option.
-        rows = lower.sets.of_agent[:, None] * len(options) + np.arange(len(options) + 1)
-        rows[:, -1] = -1
-        self._rows, self._agents = rows, np.arange(len(spec.agents))
-        # A compass move is a network that ignores its inputs.
-        self._moves = np.zeros(
-            (len(lower.sets), len(options.moves), lower.network.size), np.float32
+        self._own_end = self._recalled + upper.memory_size
+        self.memory_size = self._own_end + (upper.traced and upper.traced + 2 * len(self.options))
+        self._remaining = upper.inputs.remaining(
+            np.arange((upper.inputs.horizon or 0) + 1)[:, None]
         )
-        if len(options.moves):
-            self._moves[..., -2:] = FULL_DRIVE * options.moves
+        seats, roles = Groups(spec.kinds).seats[:, None], upper.inputs.ids
+        self.roles = (seats % max(roles, 1) == np.arange(roles)).astype(
+            np.float32
+        )  # [agents, roles]
+        self._banned = np.zeros(len(self.options), bool)
 
     def start(self, job: Job) -> None:
         super().start(job)
-        upper, lower, parameters = self.upper, self.lower, job.parameters
-        shape = self.actions.shape[:2]
+        upper, parameters, shape = self.upper, job.parameters, self.actions.shape[:2]
         if upper.network:
             members, groups = parameters["members"], upper.groups.of_agent
             self._selectors = Running(upper.network, members, shape[0] // len(members), groups)
         self._scaler = parameters["scaler"][0] if "scaler" in parameters else None
         self._scores = np.zeros((*shape, len(self.options)), np.float32)
-        self._inputs = np.zeros((*shape, upper.inputs.size), np.float32)
+        self._inputs = np.zeros((*shape, upper.width), np.float32)
+        self._inputs[..., upper.inputs.size - upper.inputs.ids : upper.inputs.size] = self.roles
         self._strongest = np.zeros(
-            (*shape, self.spec.pooled_size * self.spec.has_readings), np.float32
+            (*shape, self.spec.pooled_size if self.spec.has_readings else 1), np.float32
         )
         self._chosen, self._epsilon = np.full(shape, -1), None
+        self._excluded = self._banned | self.lower.missing(parameters)
         if (epsilon := parameters.get("epsilon")) is not None:
             self._epsilon = epsilon.repeat(shape[0] // len(epsilon)) * self.noise
         forced = parameters.get("forced_skill", np.array([-1]))
         forced = forced.repeat(shape[0] // len(forced))
         self._practising = np.flatnonzero(forced >= 0)
         self._practised = forced[self._practising, None]
-
-        weights = self.option_weights(parameters).reshape(-1, lower.network.size)
-        routes = self._chosen if len(lower.sets) == 1 else self._chosen.copy()
-        self._skills = Routed(lower.network, weights, routes, self._first_input, squash=True)
-        self._focused = np.zeros((*shape, self.spec.skill_inputs * lower.focused), np.float32)
-        self._noise = parameters["noise"].item() if "noise" in parameters else 0.0
-        self._noise *= bool(self.noise.any())
-
-    def option_weights(self, parameters: Parameters) -> Floats:
-        """[sets, options, size]"""
-        skills = parameters["skills"][0].reshape(len(self._moves), -1, self.lower.network.size)
-        return np.concatenate([skills, self._moves], axis=1)
+        self._traces = self.memory[..., self._own_end :]
+        self._are_staggered, self._is_first = job.segment is not None, True
+        memory, self._sampler = self.memory[..., : self._recalled], None
+        if upper.sampling:
+            self._sampler = Sampler(upper.sampling, job, self._scores, memory)
+        self.lower.start(self, parameters, self._chosen)
+        if self._sampler:  # skills explore only in practice, so that selectors meet their best
+            self.noise = self._sampler.practising
 
     def act(self, observed: ObservationBatch, live: Ints) -> Floats:
-        self._seen = observed.observations
+        self._seen, hold = np.asarray(observed.observations, np.float32), self.upper.hold
         if self._scaler is not None:
             self._seen = standardised(self._seen, self._scaler)
-        if self.upper.hold == 1 or observed.times[live[0]] % self.upper.hold == 0:
-            self._select(observed, live)
-        elif (idle := observed.active & (self._chosen < 0))[live].any():
-            self._select_for(idle, observed, live)
-        if self._skills.routes is not self._chosen:
-            self._skills.routes[:] = self._rows[self._agents, self._chosen]
-        inputs = self._seen
-        if self._is_widened:
-            inputs = self.options.inputs(inputs, self._chosen, live, self.lower.focused)
-        elif self.lower.focused:
-            self.options.focus(inputs, self._chosen, live, inputs := self._focused)
-        self._skills.forward(inputs, live, self.actions)
-        if self._noise:
-            acting.add_noise(self, observed, live, self._noise)
+        self.lower.look(self._seen, live)
+        due = live
+        if hold > 1 and not self._is_first:
+            on_the_beat = observed.times[live] % hold == 0
+            idle = observed.active & (self._chosen < 0)
+            is_late = idle[live].any(axis=1) & ~on_the_beat
+            if self._sampler:  # PPO learns only from the choices of a whole team
+                on_the_beat |= is_late
+            elif is_late.any():
+                self._select_for(idle, observed, live[is_late])
+            due = live[on_the_beat]
+        if len(due):
+            self._select(observed, due)
+        if self._sampler:
+            self._sampler.chose[:], self._sampler.chose[due] = False, True
+        self._is_first = False
+        self.lower.act(self, observed, self._seen, live)
+        if self.scripts:
+            self.scripts.act(observed, self._chosen, live, self.actions)
         self.clear_padding()
         return self.actions
 
-    def _select(self, observed: ObservationBatch, live: Ints) -> None:
-        upper, options, self._observed, self._live = self.upper, self.options, observed, live
-        appended = self._remaining(observed.times.item(live[0]))
-        seen = (
-            self._seen if upper.network else observed.observations
-        )  # a rule knows the env's units
-        signs = options.shown(seen, upper.pooled, appended, live, self._inputs)
-        if not self.spec.has_readings:
-            signs = observed.skill_mask
-        elif not upper.pooled:
-            signs = options.shown(observed.observations, True, NOTHING, live, self._strongest)
+    def _select(self, observed: ObservationBatch, rows: Ints) -> None:
+        upper, options, self._observed, self._rows = self.upper, self.options, observed, rows
+        if self._are_staggered:
+            self.memory[observed.times == 0] = 0
+        signs = self._show(observed, rows)
         view = View(
             options.names,
             self._inputs,
-            self.memory[..., self._recalled :],
+            self.memory[..., self._recalled : self._own_end],
             self._chosen,
             observed.times,
             self._epsilon,
@@ -149,14 +123,39 @@ class HierarchicalPolicy(Policy):
         self._spare: Floats | None = self._scores  # for the first call of `view.network`
         if (scores := upper.scores(view)) is not self._scores:
             self._take(scores)
-        options.choose(self._scores, signs, observed.active, live, self._chosen)
+        if self._sampler and not self._sampler.is_greedy:
+            self._sampler.allowed[rows] = options.signalled(signs[rows]) & ~self._excluded
+            self._sampler.perturb(self.seeds, observed.times, rows)
+        options.choose(self._scores, signs, self._excluded, observed.active, rows, self._chosen)
         if len(self._practising):
             self._chosen[self._practising] = self._practised
+        if upper.traced:
+            traces.note(self._traces, self._chosen, rows, len(options))
 
-    def _select_for(self, idle: Flags, observed: ObservationBatch, live: Ints) -> None:
+    def _show(self, observed: ObservationBatch, rows: Ints) -> Floats:
+        """Fill the selectors' inputs. Returns the signs of what is available."""
+        upper, options, inputs = self.upper, self.options, self._inputs
+        appended = self._remaining.take(observed.times, axis=0, mode="clip")
+        seen = (
+            self._seen if upper.network else np.asarray(observed.observations, np.float32)
+        )  # a rule knows the units
+        signs = options.shown(seen, upper.pooled, appended, rows, inputs)
+        if not self.spec.has_readings:
+            signs = observed.skill_mask if self.spec.skills else self._strongest
+        elif not upper.pooled:
+            signs = options.shown(observed.observations, True, NOTHING, rows, self._strongest)
+        if upper.traced:
+            traces.recall(
+                self._traces, observed.times, rows, upper.traced, inputs, upper.inputs.size
+            )
+            first = upper.inputs.size + self._traces.shape[2]
+            self.lower.describe(signs, observed.action_mask, rows, inputs, first)
+        return signs
+
+    def _select_for(self, idle: Flags, observed: ObservationBatch, rows: Ints) -> None:
         """An agent with no option, such as one that has just joined, need not wait out a hold."""
         chosen, memory = self._chosen.copy(), self.memory.copy()
-        self._select(observed, live)
+        self._select(observed, rows)
         self._chosen[~idle], self.memory[~idle] = chosen[~idle], memory[~idle]
 
     def _take(self, scores: Floats) -> None:
@@ -165,20 +164,19 @@ class HierarchicalPolicy(Policy):
         except TypeError, ValueError:
             given = f"a {type(scores).__name__} of shape {np.shape(scores)}"
             raise RunError(f"the selector gave {given}, not scores {self._scores.shape}") from None
-        if np.isnan(self._scores[self._live]).any():
-            raise RunError(f"the selector gave NaN at step {self._observed.times[self._live[0]]}")
+        if np.isnan(self._scores[self._rows]).any():
+            raise RunError(f"the selector gave NaN at step {self._observed.times[self._rows[0]]}")
 
     def _network(self, inputs: Floats) -> Floats:
         if not self.upper.network:
             raise RunError("this selector has no network; derive it from Evolved")
-        before = self.memory[..., : self._recalled]
-        scores, self._spare = (
-            np.zeros_like(self._scores) if self._spare is None else self._spare,
-            None,
-        )
-        after = self._selectors(inputs, before, self._live, scores)
+        before, rows = self.memory[..., : self._recalled], self._rows
+        scores = np.zeros_like(self._scores) if self._spare is None else self._spare
+        after, self._spare = self._selectors(inputs, before, rows, scores), None
         if self._recalled:
-            np.copyto(before, after, where=self._observed.active[..., None])
+            if self._sampler:
+                self._sampler.memory[:] = before
+            before[rows] = np.where(self._observed.active[rows, :, None], after[rows], before[rows])
         return scores
 
     def _uniform(self, width: int) -> Doubles:
@@ -192,22 +190,36 @@ class HierarchicalPolicy(Policy):
     def option_names(self) -> list[str]:
         return self.options.names
 
+    def option_labels(self, parameters: Parameters) -> list[str]:
+        labels = list(self.options.names)
+        if "discovered" in parameters:
+            slots = parameters["discovered"].reshape(len(self.lower.sets), -1, 5).swapaxes(0, 1)
+            for i, by_set in enumerate(slots, len(self.spec.skills)):
+                labels[i] += f": {' / '.join(descriptions(by_set))}"
+        return labels
+
     def ban(self, options: Sequence[str]) -> None:
-        self.options.banned[:] = [name in options for name in self.options.names]
+        self._banned[:] = [name in options for name in self.options.names]
 
     def owners(self) -> dict[str, tuple[int, Groups]]:
-        shared = {"members": (1, self.upper.groups), "skills": (1, self.lower.sets)}
-        return shared | {"scaler": (2, Groups(self.spec.agents))}
+        shared = dict.fromkeys(("skills", "discovered"), (1, self.lower.sets))
+        return shared | {"members": (1, self.upper.groups), "scaler": (2, Groups(self.spec.agents))}
 
     def decisions(self) -> Table:
-        """Under "option", the one that acted, or -1 where none was available."""
-        return {"option": self._chosen}
+        """Under "option", the one that acted, or -1 where none was available.
+
+        A selector that samples also says whether its team "chose", and from what.
+        """
+        shown = self._sampler.decisions() | {"inputs": self._inputs} if self._sampler else {}
+        return {"option": self._chosen} | shown
 
     def selector_inputs(self, observations: Floats, times: Ints) -> Floats:
-        """[frames, agents, *] `View.inputs` for recorded observations, and times [frames]."""
+        """[frames, agents, *] The `inputs` for recorded observations, and times [frames]."""
         upper, rows = self.upper, np.arange(len(times))
-        inputs = np.empty((*observations.shape[:2], upper.inputs.size), np.float32)
+        inputs = np.zeros((*observations.shape[:2], upper.inputs.size), np.float32)
+        inputs[..., upper.inputs.size - upper.inputs.ids :] = self.roles
         appended = upper.inputs.remaining(times[:, None])
+        observations = np.asarray(observations, np.float32)
         return self.options.shown(observations, upper.pooled, appended, rows, inputs)
 
     def behaviour(self, genomes: Floats, transitions: Table, agent: int) -> Floats:

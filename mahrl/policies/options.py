@@ -1,5 +1,7 @@
 """What a selector chooses among, and what it and the skills are shown of an observation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mahrl.core.arrays import Doubles, Flags, Floats, Ints
@@ -11,25 +13,24 @@ COMPASS = {"east": (1, 0), "north": (0, 1), "west": (-1, 0), "south": (0, -1)}
 NOTHING = np.zeros((0, 0), np.float32)  # to append
 
 
-def option_names(spec: Spec, compass: bool) -> list[str]:
-    return spec.skill_names + (list(COMPASS) if compass else [])
-
-
 class Options:
-    """The domain's skills, then perhaps the compass moves. Arrays are [rows, agents, *]."""
+    """The domain's skills, `more` that are always available, then perhaps the compass moves.
 
-    def __init__(self, spec: Spec, compass: bool) -> None:
+    Arrays are [rows, agents, *].
+    """
+
+    def __init__(self, spec: Spec, compass: bool, more: Sequence[str] = ()) -> None:
         self._spec = spec
         self.moves = np.array(list(COMPASS.values()) if compass else [], np.float32).reshape(-1, 2)
-        self.names = option_names(spec, compass)
-        self.banned = np.zeros(len(self.names), bool)
-        starts = np.array([skill.first_input for skill in spec.skills])
-        self.first_input: Ints = np.pad(starts, (0, len(self.moves)))
+        self.names = [*spec.skill_names, *more, *(COMPASS if compass else ())]
+        others = (0, len(self.names) - len(spec.skills))
+        starts = np.array([skill.first_input for skill in spec.skills], int)
+        self.first_input: Ints = np.pad(starts, others)
         signs = starts // spec.skill_inputs if spec.has_readings else np.arange(len(starts))
-        self.reads_all: Flags = np.pad([s.reads_all for s in spec.skills], (0, len(self.moves)))
+        self.reads_all: Flags = np.pad(np.array([s.reads_all for s in spec.skills], bool), others)
         signs[self.reads_all[: len(signs)] & spec.has_readings] = -1
         # Where each one's sign of being available is; -1 if it always is.
-        self.sign_of = np.pad(signs, (0, len(self.moves)), constant_values=-1)
+        self.sign_of = np.pad(signs, others, constant_values=-1)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -37,7 +38,7 @@ class Options:
     def shown(
         self, observations: Floats, pooled: bool, appended: Floats, live: Ints, inputs: Floats
     ) -> Floats:
-        """Fill `inputs` with observations and then `appended` [rows or 1, *]; return it.
+        """Begin `inputs` with observations and then `appended` [rows, *]; return it.
 
         If `pooled`, each channel is cut down to its highest reading.
         """
@@ -51,7 +52,13 @@ class Options:
         return self.shown(observations, True, NOTHING, np.arange(rows), pooled)
 
     def available(self, observations: Floats, skill_mask: Floats) -> Flags:
-        signs = self.strongest(observations) if self._spec.has_readings else skill_mask
+        return self.signalled(
+            self.strongest(observations) if self._spec.has_readings else skill_mask
+        )
+
+    def signalled(self, signs: Floats) -> Flags:
+        if not self._spec.skills:
+            return np.ones((*signs.shape[:-1], len(self)), bool)
         return (signs[..., self.sign_of] >= 0) | (self.sign_of < 0)
 
     def spent(self, result: Result) -> Doubles:
@@ -70,13 +77,14 @@ class Options:
         return counts
 
     def choose(
-        self, scores: Floats, signs: Floats, active: Flags, live: Ints, chosen: Ints
+        self, scores: Floats, signs: Floats, banned: Flags, active: Flags, live: Ints, chosen: Ints
     ) -> None:
         """Fill `chosen` with the best-scoring option that is available, or with -1.
 
         `signs` start with the strongest readings, or in a domain with none, are its skill mask.
+        `banned` is [agents, options].
         """
-        _choose(scores, signs, self.sign_of, self.banned, active, live, chosen)
+        _choose(scores, signs, self.sign_of, banned, active, live, chosen)
 
     def focus(self, observations: Floats, chosen: Ints, live: Ints, focused: Floats) -> None:
         """Fill `focused` with each chosen skill's channel, blank but for its highest reading."""
@@ -117,9 +125,7 @@ def _pool(
             for i in range(rest):
                 target[u(row * kept + channels + i)] = source[u((row + 1) * size - rest + i)]
             for i in range(appended.shape[1]):
-                target[u(row * kept + channels + rest + i)] = appended[
-                    min(episode, len(appended) - 1), i
-                ]
+                target[u(row * kept + channels + rest + i)] = appended[episode, i]
 
 
 @subkernel
@@ -149,7 +155,7 @@ def _choose(
         for i in range(len(live)):
             best[i], best_score[i] = -1, lowest
         for option in range(len(sign_of)):
-            if banned[option]:
+            if banned[agent, option]:
                 continue
             place, always, number = (
                 u(max(sign_of[option], 0)),

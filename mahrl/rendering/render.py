@@ -25,12 +25,19 @@ MOST_FRAMES = 200  # a longer episode is thinned to this many
 FRAME_MS, LAST_FRAME_MS = 100, 1500
 
 
-def draw(world: DomainSettings, spec: Spec, seed: int, steps: Table, file: Path | None) -> None:
+def draw(
+    world: DomainSettings,
+    spec: Spec,
+    seed: int,
+    steps: Table,
+    options: list[str],
+    file: Path | None,
+) -> None:
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
     stride = stride_of(steps)
     if not world.SKETCHES:
         return show(_own_frames(world, seed, steps, stride), file)
-    sketch, strokes = world.sketch(steps), Strokes.of(spec, steps)
+    sketch, strokes = world.sketch(steps), Strokes.of(spec, steps, options)
     with styled([*spec.kinds, *strokes.labels, *(site.kind for site in sketch.sites)]):
         plot = Plot(spec, sketch, strokes)
         if file is None or file.suffix.lower() == ".gif":

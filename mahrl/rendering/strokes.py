@@ -8,7 +8,6 @@ from mahrl.core.arrays import Ints
 from mahrl.core.sketch import COLOURS, NO_COLOUR
 from mahrl.core.spec import Spec
 from mahrl.jobs import Table
-from mahrl.policies.options import option_names
 
 
 class Strokes(NamedTuple):
@@ -17,12 +16,10 @@ class Strokes(NamedTuple):
     numbers: Ints  # [steps, agents] into both
 
     @classmethod
-    def of(cls, spec: Spec, steps: Table) -> Strokes:
-        """An option keeps its colour from picture to picture."""
+    def of(cls, spec: Spec, steps: Table, names: list[str]) -> Strokes:
+        """`names` are the options'. An option keeps its colour from picture to picture."""
         options = steps.get("option", np.full(steps["acted"].shape, -1))
-        if (options >= 0).any():
-            names = option_names(spec, compass=True)
-        else:
+        if not (options >= 0).any():
             names, options = list(spec.agents), np.arange(len(spec.agents)) + 0 * options
         used, numbers = np.unique(np.where(steps["acted"], options, -1), return_inverse=True)
         return cls(

@@ -6,7 +6,7 @@ from mahrl.core.arrays import Ints
 from mahrl.groups import WHOLE_TEAM
 from mahrl.jobs import Table
 
-_OF_NO_AGENT = ("episode", "seeds", "snapshots", *WHOLE_TEAM)
+_OF_NO_AGENT = ("episode", "seeds", "snapshots", "chose", "practising", *WHOLE_TEAM)
 
 
 def credit_late_rewards(steps: Table, before: Table, times: Ints | None) -> Table:

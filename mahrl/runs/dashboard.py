@@ -106,7 +106,7 @@ def _kept_team(loop: Loop) -> dict[str, Array]:
     if not (world.SKETCHES or "skills" in loop.kept):
         return {}
     steps = loop.play(episode_job(loop, loop.kept)).transitions
-    strokes = Strokes.of(spec, steps)
+    strokes = Strokes.of(spec, steps, loop.config.method.policy(spec).option_labels(loop.kept))
     if world.SKETCHES:
         pictures[f"{FIRST_GROUP}/which_paths"] = thumbnails.paths(world.sketch(steps), strokes)
     if "option" in steps:

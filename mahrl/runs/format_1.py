@@ -10,6 +10,8 @@ from mahrl.domains.external.settings import ExternalSettings
 from mahrl.domains.external.switches import is_word
 from mahrl.errors import SettingError
 from mahrl.learners.on_policy.ppo import PPO
+from mahrl.methods.hierarchical import Hierarchical
+from mahrl.methods.selectors import Automatic
 
 Tree = dict[str, Any]
 
@@ -96,6 +98,11 @@ def study_config(resolved: Config) -> Tree:
         del tree["play"]
     if isinstance(keys, PPO) and "entropy" not in keys.model_fields_set:
         tree["method"]["entropy"] = 0.0
+    if isinstance(keys, Hierarchical):
+        tree["method"]["skills"]["learner"] = keys.skills.learner or "td3"
+        if isinstance(keys.selector, Automatic):
+            given = keys.selector.model_dump(exclude_unset=True)
+            tree["method"]["selector"] = given | {"id": "evolved"}
     if domain.id == "atari" and "sticky" not in domain.model_fields_set:
         tree["domain"]["sticky"] = 0.0
     if isinstance(domain, ExternalSettings):

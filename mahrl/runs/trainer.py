@@ -173,7 +173,8 @@ class Trainer:
         job = dashboard.episode_job(loop, loop.kept)
         folder.mkdir(exist_ok=True)
         file = folder / f"{loop.counters.frames}.{suffix}"
-        draw(config.worlds["test"], config.spec, job.seeds.item(), loop.play(job).transitions, file)
+        steps, labels = loop.play(job).transitions, config.method.policy(config.spec).option_labels
+        draw(config.worlds["test"], config.spec, job.seeds.item(), steps, labels(loop.kept), file)
 
     def _generation(self, gauges: Gauges) -> None:
         """Once the logs are thinned, each stride keeps its last generation and first validation."""

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from mahrl.config import yaml_text
-from mahrl.config.resolve import for_eval, resolve
+from mahrl.config.resolve import as_given, for_eval, resolve
 from mahrl.config.schema import Config
 from mahrl.config.sources import Layer, Source, locate, override_layer, read_layers, shipped
 from mahrl.core.problems import first_problem
@@ -170,9 +170,10 @@ def _checked(
     for layer in layers:
         if any(each.lower() == "seed" for each, _ in layer.entries):
             raise InputError(f"{layer.source}: seed: a study's seeds are set by its key `seeds`")
-    config = resolve([*base, *layers], inherits=not began_in_format_1)
+    layers = [*base, *layers]
     if began_in_format_1:
-        config = resolve([Layer.of(name, format_1.study_config(config))])
+        layers = [Layer.of(name, format_1.study_config(as_given(layers, inherits=False)))]
+    config = resolve(layers)
     for world, keys in worlds.items():
         where = f"{name}: worlds.{world}"
         changes = Layer.of(where, keys).anchored(Path())

@@ -41,6 +41,10 @@ class OnPolicyLearners(ActorCritics):
         view = self.view(result.transitions, self.settings.steps, self.streams(result))
         rewards = self.scaled(view.streams)
         rewards = rewards + self._shaping(view.streams) if self._shaping else rewards
+        self.learn(view, rewards, result)
+
+    def learn(self, view: View, rewards: Array, result: Result) -> None:
+        """From its own steps, and their scaled rewards [learners, steps, streams]."""
         pace = max(1 / (self.context.clock.generations + 1), min(result.frames / LEVEL_FRAMES, 0.5))
         targets = partial(self._targets, view, rewards, pace)
         if not self._warming_up:
@@ -55,6 +59,10 @@ class OnPolicyLearners(ActorCritics):
         self.restate("value", view.streams["next_times"] - 1, view.streams["acted"])
         squares = [each["loss"] for each in self._metrics]
         self.algorithm.check(self.groups.names, squares, "learner", "method")
+
+    @property
+    def has_bonuses(self) -> bool:
+        return bool(self.bonuses or self._shaping)
 
     @property
     def _warming_up(self) -> bool:
@@ -106,7 +114,7 @@ class OnPolicyLearners(ActorCritics):
             columns = torch.cat([seen.values, advantages.square(), seen.entropies], dim=2)
             each = (columns * weights).sum(dim=1).tolist()
             self._metrics = [dict(zip(("value", "loss", "entropy"), x, strict=True)) for x in each]
-        if not (self.bonuses or self._shaping or (varied := self.reward_scaler.has_varied()).all()):
+        if not (self.has_bonuses or (varied := self.reward_scaler.has_varied()).all()):
             # They are only the critic's noise, and standardised they would ruin exploration.
             advantages = advantages * rows(varied[:, None, None])
         return Targets(advantages, returns, seen.log_probabilities)

@@ -1,68 +1,58 @@
-"""The skills: a learner for each, all reading one replay buffer."""
+"""What all ways of training skills share: one replay buffer, from which every skill learns."""
+
+import math
+from abc import abstractmethod
 
 import numpy as np
 
 from mahrl.core.arrays import Array, Floats, Ints, Metrics, Parameters, State
 from mahrl.core.context import Context
-from mahrl.core.spec import Spec
 from mahrl.errors import InputError, suggest
-from mahrl.groups import Groups
 from mahrl.jobs import Result, Table
-from mahrl.learners.off_policy.ddpg import DDPGLearner
-from mahrl.learners.off_policy.learner import ROWS_AT_ONCE, Batch, OffPolicyLearner, Task, unstacked
-from mahrl.learners.off_policy.sac import SACLearner
-from mahrl.learners.off_policy.td3 import TD3Learner
+from mahrl.learners.common.trainable import Trainable
+from mahrl.learners.off_policy.learner import ROWS_AT_ONCE
 from mahrl.learners.skills.settings import SkillSettings
 from mahrl.optimizer import Archive, CompositeOptimizer
 from mahrl.plans import ExtraTeam
 from mahrl.policies.inputs import standardised
-from mahrl.policies.options import Options
 from mahrl.policies.scaling import ObservationScaler
+from mahrl.policies.skills import Skills
 from mahrl.replay.ring import Ring
-
-REPLAYED = ("observations", "actions", "skill_rewards", "terminated", "next_observations")
-LEARNERS = {"td3": TD3Learner, "ddpg": DDPGLearner, "sac": SACLearner, "random": TD3Learner}
 
 
 class SkillLearners(CompositeOptimizer):
-    """Provides "skills" [1, sets * skills, size].
+    """Each set's `skills` learn from any step of its agents, whichever option acted in it.
 
-    Every learner learns from any step of its set's agents, whichever skill acted in it, by its own
-    reward column.
+    `is_scaled` says which columns of "skill_rewards" are normalised.
     """
+
+    algorithm: Trainable
+    REPLAYED: tuple[str, ...] = (
+        "observations",
+        "actions",
+        "skill_rewards",
+        "terminated",
+        "next_observations",
+    )
 
     def __init__(
         self,
         settings: SkillSettings,
-        spec: Spec,
-        options: Options,
+        lower: Skills,
+        skills: list[str],
+        is_scaled: list[bool],
         scaler: ObservationScaler | None,
         context: Context,
     ) -> None:
-        self._settings, self._spec, self._options, self._context = settings, spec, options, context
-        self._sets = Groups.sharing(spec, settings.shared_by)
+        self._settings, self._context, self._scaler = settings, context, scaler
+        self._spec, self._options, self._sets = lower.spec, lower.options, lower.sets
+        self._skills, self._is_scaled = skills, np.tile(is_scaled, len(self._sets))
         self.names = [
-            f"{each}/{skill}".lstrip("/") for each in self._sets.names for skill in spec.skill_names
+            f"{each}/{skill}".lstrip("/") for each in self._sets.names for skill in skills
         ]
-        task = Task(settings.build, len(self.names), spec.skill_width, spec.action_size)
-        task = task.padded_for(spec, self._sets, each=len(spec.skills))
-        if spec.skill_inputs < spec.observation_size:
-            padding = (spec.skill_width - spec.skill_inputs) * ~options.reads_all
-            task = task._replace(
-                padded_inputs=np.tile(padding[: len(spec.skills)], len(self._sets))
-            )
-        self._scaler, self._rewards = scaler, settings.reward_scaler(spec, len(self.names))
-        self._scales_rewards = settings.normalises_rewards(spec)
-        self._is_scaled = np.tile(settings.normalised_skills(spec), len(self._sets))
-        self.algorithm: OffPolicyLearner = LEARNERS[settings.learner](settings, task, context)
-        self.learning_parts = self.algorithm, self._rewards
+        self._rewards = settings.reward_scaler(self._spec, len(self._is_scaled))
+        self._scales_rewards = settings.normalises_rewards(self._spec)
         self.replays = [Ring(settings.buffer * agents) for agents in self._sets.sizes.tolist()]
-        # The distinct places that skills read from; a skill that reads each; each skill's place.
-        self._views = np.unique(
-            (options.first_input - options.reads_all)[: len(spec.skills)],
-            return_index=True,
-            return_inverse=True,
-        )
         self._frames = self._updates = 0
         self._learning: Metrics = {}
         self._use: Metrics = {}
@@ -81,92 +71,59 @@ class SkillLearners(CompositeOptimizer):
         """Each practises one skill, and the skills take turns."""
         count = 0 if self.frozen else self._settings.practice_teams
         turns = self._context.clock.generations * count + np.arange(count)[:, None]
-        return [ExtraTeam({"forced_skill": turn}) for turn in turns % len(self._spec.skills)]
-
-    def champion(self) -> Parameters:
-        actors, spec = self.algorithm.copy_of("actors"), self._spec
-        if self._settings.learner == "sac":  # its means alone make an ordinary skill
-            whole = self._settings.build(spec.skill_width, 2 * spec.action_size)
-            head = whole.layers(actors)[-1]
-            means = head[..., : spec.action_size].reshape(1, len(self.names), -1)
-            actors = np.concatenate([actors[..., : -head[0, 0].size], means], axis=2)
-        return {"skills": actors}
+        return [ExtraTeam({"forced_skill": turn}) for turn in turns % len(self._skills)]
 
     def update(self) -> None:
         settings, self._learning = self._settings, {}
         early = settings.first_updates * min(self._frames / settings.first_frames, 1)
-        due = int(early + settings.updates_per_frame * self._frames)
+        later = settings.root_updates * math.sqrt(self._frames)
+        due = int(early + later + settings.updates_per_frame * self._frames)
         if self.frozen or not any(self.replays):
             return
-        at_once = max(ROWS_AT_ONCE // (len(self.names) * settings.batch), 1)
+        at_once = max(ROWS_AT_ONCE // self._rows_in_an_update(), 1)
         while count := min(due - self._updates, at_once):
-            by_set = [self._sample(replay, count) for replay in self.replays]
-            *arrays, ended = (np.concatenate(each, axis=1) for each in zip(*by_set, strict=True))
-            rewards = self._rewards(arrays[3].swapaxes(0, 1), ended.swapaxes(0, 1)).swapaxes(0, 1)
-            rewards = np.where(self._is_scaled[:, None, None], rewards, arrays[3])
-            arrays[3] = np.multiply(rewards, settings.reward_scale, dtype=np.float32)
-            report = self.algorithm.learn(unstacked(Batch, tuple(arrays), self._context.device))
             self._updates += count
-            reviews = self.algorithm.review(report, self.names, "skill", "method.skills")
-            if self._scales_rewards:
-                self._restate(reviews)
-            for name, metrics in zip(self.names, reviews, strict=True):
-                self._learning |= {
-                    f"skill_{metric}/{name}": value for metric, value in metrics.items()
-                }
+            for name, metrics in zip(self.names, self._learn(count), strict=True):
+                self._learning |= {f"skill_{k}/{name}": value for k, value in metrics.items()}
 
-    def _restate(self, reviews: list[Metrics]) -> None:
-        """Put their values into the domain's units, as of an episode's start."""
-        values = np.array([metrics["q"] for metrics in reviews]) / self._settings.reward_scale
+    @abstractmethod
+    def _rows_in_an_update(self) -> int: ...
+
+    @abstractmethod
+    def _learn(self, count: int) -> list[Metrics]:
+        """Make so many updates. Returns each skill's metrics."""
+
+    def _drawn(self, replay: Ring, count: int) -> Table:
+        """Columns [count, 1, batch, *]"""
+        size = count, 1, self._settings.batch
+        rows = self._context.rng.integers(max(len(replay), 1), size=size)
+        return {name: column.take(rows, axis=0) for name, column in replay.columns.items()}
+
+    def _standardised(self, taken: Table) -> Table:
+        seen = ("observations", "next_observations")
+        if not self._scaler:
+            return taken | {name: np.asarray(taken[name], np.float32) for name in seen}
+        scales = self._scaler.scales[:, taken["agents"]]
+        return taken | {name: standardised(taken[name], scales) for name in seen}
+
+    def _scaled(self, rewards: Array, ended: Array) -> Floats:
+        """Both are [count, sets * columns, batch, 1]."""
+        scaled = self._rewards(rewards.swapaxes(0, 1), ended.swapaxes(0, 1)).swapaxes(0, 1)
+        scaled = np.where(self._is_scaled[:, None, None], scaled, rewards)
+        return np.multiply(scaled, self._settings.reward_scale, dtype=np.float32)
+
+    def _in_domain_units(self, values: Array) -> Array:
+        """[sets * columns], as of an episode's start."""
+        values = values / self._settings.reward_scale
         raw = self._rewards.raw_returns(values, np.zeros(len(values)))
-        raw = np.where(self._is_scaled, raw, values)
-        for metrics, value in zip(reviews, raw.tolist(), strict=True):
-            metrics["q"] = value
-
-    def _sample(self, replay: Ring, count: int) -> tuple[Array, ...]:
-        """A Batch's fields with raw rewards, then terminations; each [count, skills, rows, *].
-
-        All skills get the same steps.
-        """
-        settings, rng = self._settings, self._context.rng
-        shape = (count, len(self._spec.skills), settings.batch)
-        rows = rng.integers(max(len(replay), 1), size=(count, 1, settings.batch))
-        taken = {name: column.take(rows, axis=0) for name, column in replay.columns.items()}
-        if self._scaler:
-            scales = self._scaler.scales[:, taken["agents"]]
-            for name in ("observations", "next_observations"):
-                taken[name] = standardised(taken[name], scales)
-        arrays = (
-            self._inputs(taken["observations"]),
-            np.empty(0, bool),
-            taken["actions"],
-            taken["skill_rewards"].swapaxes(1, 3),
-            ~taken["terminated"][..., None] * np.float32(settings.gamma),
-            self._inputs(taken["next_observations"]),
-            np.empty(0, bool),
-            np.full(1, bool(replay) / settings.batch, np.float32),
-            rng.standard_normal((*rows.shape, self.algorithm.normals), np.float32),
-            taken["terminated"][..., None],
-        )
-        return tuple(np.broadcast_to(each, (*shape, each.shape[-1])) for each in arrays)
-
-    def _inputs(self, observations: Floats) -> Floats:
-        """What each skill sees of observations [count, 1, rows, size]."""
-        spec, (count, _, rows, _) = self._spec, observations.shape
-        (_, skills, shared), focuses = self._views, self._settings.focuses(spec)
-        flat, only = observations.reshape(1, count * rows, -1), np.zeros(1, np.int64)
-        seen = [
-            self._options.inputs(flat, np.full(flat.shape[:2], skill), only, focuses)
-            for skill in skills
-        ]
-        return np.reshape(seen, (len(skills), count, rows, -1)).swapaxes(0, 1).take(shared, axis=1)
+        return np.where(self._is_scaled, raw, values)
 
     def tell(self, result: Result) -> None:
         transitions = result.transitions
         for number, replay in enumerate([] if self.frozen else self.replays):
             rows = np.flatnonzero(transitions["acted"] & (self._sets.of_agent == number))
-            whose = {"agents": rows % len(self._spec.agents)} if self._scaler else {}
-            replay.add({name: _rows(transitions[name], rows) for name in REPLAYED} | whose)
+            whose = {"agents": rows % len(self._spec.agents)} if self._names_agents else {}
+            replay.add({name: _rows(transitions[name], rows) for name in self.REPLAYED} | whose)
         if self._scaler:  # frozen skills must go on seeing things alike
             self._scaler.frozen = self.frozen
         if self._scales_rewards and not self.frozen:
@@ -174,11 +131,15 @@ class SkillLearners(CompositeOptimizer):
         self._frames += result.frames
         self._use = self._measure_use(transitions)
 
+    @property
+    def _names_agents(self) -> bool:
+        return bool(self._scaler)
+
     def _measure_rewards(self, transitions: Table) -> None:
         steps = {name: transitions[name] for name in ("acted", "terminated", "next_times")}
-        streams = self._sets.streams(steps, 1)
-        streams = {name: each.repeat(len(self._spec.skills), 0) for name, each in streams.items()}
-        rewards = np.moveaxis(self._sets.stack(transitions["skill_rewards"], 1), 3, 1)
+        streams, rewards = self._sets.streams(steps, 1), transitions["skill_rewards"]
+        streams = {name: each.repeat(rewards.shape[2], 0) for name, each in streams.items()}
+        rewards = np.moveaxis(self._sets.stack(rewards, 1), 3, 1)
         self._rewards.add(streams | {"rewards": rewards.reshape(streams["acted"].shape)})
 
     def _measure_use(self, transitions: Table) -> Metrics:
@@ -197,9 +158,13 @@ class SkillLearners(CompositeOptimizer):
         skills = len(self._spec.skills)
         if len(options) > skills:
             frame, agent, skill = (each[skill < skills] for each in (frame, agent, skill))
-        learner = self._sets.of_agent[agent] * skills + skill
+        learner = self._sets.of_agent[agent] * len(self._skills) + skill
         earned = np.bincount(learner, transitions["skill_rewards"][frame, agent, skill], learners)
-        spells = (transitions["episode"][frame] * len(agents) + agent) * learners + learner
+        episodes = np.cumsum(
+            (transitions["next_times"] == 1)
+            | np.diff(transitions["episode"], prepend=0).astype(bool)
+        )
+        spells = (episodes[frame] * len(agents) + agent) * learners + learner
         users = np.bincount(np.unique(spells) % learners, minlength=learners)
         for i in np.flatnonzero(users):
             metrics[f"skill_return/{self.names[i]}"] = float(earned[i] / users[i])
@@ -248,15 +213,9 @@ class SkillLearners(CompositeOptimizer):
             places, sources = self._matches(design["names"])
         except InputError as error:
             raise InputError(f"method.skills.source: {error}") from None
-        learned = self.learned()
-        for name, array in learned.items():  # twin critics add a leading axis
-            pretrained = loop["learned"]["skills"][name].reshape(
-                -1, len(design["names"]), array.shape[1]
-            )
-            array.reshape(-1, len(self.names), array.shape[1])[:, places] = pretrained[:, sources]
-        self.set_learned(learned)
+        self._adopt(loop["learned"]["skills"], design["names"], places, sources)
         if self._scaler:
-            each, moments = len(self._spec.skills), loop["learned"]["scaler"]["moments"]
+            each, moments = len(self._skills), loop["learned"]["scaler"]["moments"]
             if moments.shape[2] != self._spec.observation_size:
                 raise InputError("method.skills.source: its observations are of another size")
             source_sets = np.array(sources) // (len(design["names"]) // moments.shape[1])
@@ -264,11 +223,17 @@ class SkillLearners(CompositeOptimizer):
             own[:, np.array(places) // each] = moments[:, source_sets]
             self._scaler.set_learned({"moments": own})
 
+    @abstractmethod
+    def _adopt(
+        self, learned: Parameters, names: list[str], places: list[int], sources: list[int]
+    ) -> None:
+        """Copy another run's skills, which have those `names`, from `sources` to `places`."""
+
     def _matches(self, theirs: list[str]) -> tuple[list[int], list[int]]:
         """Which learners have a counterpart in the source, and where each is."""
         places, sources = [], []
         for place, name in enumerate(self.names):
-            skill = self._spec.skill_names[place % len(self._spec.skills)]
+            skill = self._skills[place % len(self._skills)]
             wanted = self._settings.stand_ins.get(skill, skill)
             found = [each for each in (name.removesuffix(skill) + wanted, wanted) if each in theirs]
             if found:
@@ -301,4 +266,4 @@ class SkillLearners(CompositeOptimizer):
 
 def _rows(column: Array, rows: Ints) -> Array:
     """From [frames, agents, ...], counting through both axes. A mask would be slower."""
-    return column.reshape(-1, *column.shape[2:]).take(rows, axis=0)
+    return column.reshape(math.prod(column.shape[:2]), *column.shape[2:]).take(rows, axis=0)

@@ -1,0 +1,6 @@
+domain:
+  id: harbour.py:Harbour
+method:
+  id: hierarchical
+budget:
+  frames: 1e6

@@ -1,0 +1,6 @@
+domain:
+  id: kitchen.py:Kitchen
+method:
+  id: hierarchical
+budget:
+  frames: 1e6

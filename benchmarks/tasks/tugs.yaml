@@ -1,0 +1,6 @@
+domain:
+  id: tugs.py:Tugs
+method:
+  id: hierarchical
+budget:
+  frames: 1e6

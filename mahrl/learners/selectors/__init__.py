@@ -1,0 +1,1 @@
+"""The upper level of the hierarchy, where gradients train it."""
