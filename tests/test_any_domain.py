@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from support import SMALL, configure, outcome
 
 import mahrl
@@ -141,7 +142,7 @@ def walk(rng, observe):
     ("observe", "expected"),
     [
         (lambda at, a, b: [a - at, b - at], ["bring [0, 1] to 0", "bring [2, 3] to 0"]),
-        (lambda at, a, b: [at, b], ["bring [0, 1] to [2, 3]"]),
+        (lambda at, a, b: [at, b], ["bring [0, 1] to 0", "bring [0, 1] to [2, 3]"]),
     ],
 )
 def test_discovery_finds_landmarks_events_and_directions_among_noise(observe, expected):
@@ -205,3 +206,12 @@ def test_a_team_with_roles_plays_with_more_agents_and_says_what_it_discovered():
     labels = team.method.policy(team.spec).option_labels(team.parameters)
     assert labels[4].startswith("discovered_0: ")
     assert "none yet" not in labels[4]
+
+
+def test_a_world_that_draws_itself_gets_the_skills_written_under_it():
+    heights = []
+    for keys in (["method.id=random", "workers=0"], TINY):
+        run = mahrl.train(on("foraging"), ["budget.generations=1", *keys], quiet=True)
+        mahrl.render(run.path, out="team.png")
+        heights.append(Image.open("team.png").height)
+    assert heights[1] > heights[0]

@@ -31,6 +31,7 @@ WALL, AISLE, BAY = range(3)  # the plan
 EMPTY, SHELF, REQUESTED = range(3)  # the floor
 STARTING, REQUESTING = range(2)  # purposes of random numbers
 FETCH, DELIVER, PUT_BACK = range(3)  # the skills
+FOR_SEARCHING = 0.05  # a step, since a robot sees only its neighbours
 FOR_DELIVERING = 3  # a step towards the goal earns 1
 NOBODY = -1
 
@@ -240,6 +241,8 @@ def _reward_skills(
             is_wanted = max(had, has) == REQUESTED
             earned[e, i, FETCH] = lifted if is_wanted else -max(lifted, 0)
             earned[e, i, PUT_BACK] = 0 if is_wanted else -lifted
+            if reached != cell and had != REQUESTED:
+                earned[e, i, FETCH if had == EMPTY else PUT_BACK] = FOR_SEARCHING
             gain = ways[cell] - ways[reached] + FOR_DELIVERING * rewards[e, i]
             earned[e, i, DELIVER] = gain if had == REQUESTED else 0
 

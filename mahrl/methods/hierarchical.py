@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from mahrl.policies.hierarchy import HierarchicalPolicy
     from mahrl.policies.skills import Skills
 
-STICKINESS = 0.8  # the log odds of keeping to an option, as PPO starts
+FIRST_SPELL = 5  # about how many steps an option is kept to, as PPO starts
 
 
 class Hierarchical(CoevolutionSettings, Method):
@@ -171,7 +171,7 @@ class Hierarchical(CoevolutionSettings, Method):
             traced = spec.pooled_size if selector.pools(spec) else spec.observation_size
             context = inputs.size + traced
             # A learner starts out keeping to an option for a few choices, or it would get nowhere.
-            priors = (math.log(options) + STICKINESS, 0.0, *skills.priors(spec))
+            priors = (math.log(options * FIRST_SPELL / selector.hold), 0.0, *skills.priors(spec))
             inner = self.build(context, options + len(priors))
             network = Pointer(inner, context, options, tuple(each * learns for each in priors))
             width = network_inputs = context + len(priors) * options

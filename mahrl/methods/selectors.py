@@ -153,7 +153,7 @@ class Proximal(Networked):
     IDLES: ClassVar[tuple[str, ...]] = (*OF_EVOLUTION, "population", "episodes")
 
     hold: Count = key(
-        1, "Steps for which each choice is followed; by default, 1/25 of an episode, up to 4."
+        1, "Steps for which each choice is followed; by default 2 with continuous actions."
     )
     time_feature: bool | None = key(
         None,
@@ -162,8 +162,8 @@ class Proximal(Networked):
     compares: bool = changed(Networked, "compares", True)
     envs: Count = key(32, "Environments played side by side; by default 8 to 128, by the budget.")
     steps: Count = key(64, "Steps in each of them in a generation.")
-    gamma: Share = key(0.98, "The discount of one step.")
-    gae_lambda: Share = key(0.9, "Lambda of the generalised advantage, for one choice.")
+    gamma: Share = key(0.99, "The discount of one step.")
+    gae_lambda: Share = key(0.93, "Lambda of the generalised advantage, for one choice.")
     epochs: Count = key(2, "Passes over each generation's choices.")
     minibatches: Count = key(4, "Updates in each pass.")
     rate: Rate = key(Schedule(start=2e-3, floor=2e-4), "The learning rate (Adam).")
@@ -173,7 +173,7 @@ class Proximal(Networked):
         "The weight of the options' mean log chance, which keeps all in use.",
     )
     team_reward: Share = key(
-        1.0, "The share of each agent's reward that is replaced by the mean over its side."
+        0.5, "The share of each agent's reward that is replaced by the mean over its side."
     )
     novelty: Rate = key(
         Schedule(start=0.3, temperature=1.5),
@@ -196,7 +196,7 @@ class Proximal(Networked):
         """Its defaults for a domain and a budget."""
         envs = 2 ** round(math.log2((frames or 1e6) / 1000) / 2)
         return {
-            "hold": min(max((spec.steps or USUAL_STEPS) // 25, 2), 4),
+            "hold": 2 if spec.continuous else 1,
             "time_feature": spec.steps is not None,
             "roles": usual_roles(spec),
             "envs": min(max(envs, 8), 128),

@@ -14,6 +14,7 @@ from mahrl.core.spec import Spec
 from mahrl.domains.base import DomainSettings
 from mahrl.errors import InputError, missing_package, with_traceback
 from mahrl.jobs import Table
+from mahrl.rendering import thumbnails
 from mahrl.rendering.opengl import offscreen
 from mahrl.rendering.plot import Plot
 from mahrl.rendering.strokes import Strokes
@@ -36,7 +37,10 @@ def draw(
     """`steps` are the transitions of the episode with that `seed`. With no file, open a window."""
     stride = stride_of(steps)
     if not world.SKETCHES:
-        return show(_own_frames(world, seed, steps, stride), file)
+        frames = _own_frames(world, seed, steps, stride)
+        if (steps.get("option", np.zeros(0)) >= 0).any():
+            frames = thumbnails.captioned(frames, spec, Strokes.of(spec, steps, options), stride)
+        return show(frames, file)
     sketch, strokes = world.sketch(steps), Strokes.of(spec, steps, options)
     with styled([*spec.kinds, *strokes.labels, *(site.kind for site in sketch.sites)]):
         plot = Plot(spec, sketch, strokes)

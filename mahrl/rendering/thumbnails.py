@@ -1,5 +1,7 @@
 """Small pictures for the dashboard. Pillow draws one in the time that matplotlib takes to start."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -68,3 +70,20 @@ def timeline(spec: Spec, strokes: Strokes) -> Array:
             pen.rectangle((left, top, right, top + LINE - 4), colour)
     pen.text((NAMES, MARGIN + LINE * len(agents) - 2), f"{steps} steps", "black")
     return np.asarray(image)
+
+
+def captioned(
+    frames: Iterator[Array], spec: Spec, strokes: Strokes, stride: int
+) -> Iterator[Array]:
+    """Pictures of every `stride`th step, each with the agents' skills written under it."""
+    agents = spec.agents[:MOST_AGENTS]
+    for number, frame in enumerate(frames):
+        image, pen = _canvas(LINE * len(agents) + 2 * MARGIN, [*strokes.labels, *agents])
+        following = strokes.numbers[min(number * stride, len(strokes.numbers) - 1)]
+        for row, (agent, skill) in enumerate(zip(agents, following, strict=False)):
+            text = f"{agent}: {strokes.labels[skill]}".replace("\n", " ")
+            pen.text((MARGIN, MARGIN + LINE * row), text, strokes.colours[skill])
+        whole = Image.new("RGB", (max(frame.shape[1], WIDTH), len(frame) + image.height), "white")
+        whole.paste(Image.fromarray(frame))
+        whole.paste(image, (0, len(frame)))
+        yield np.asarray(whole)

@@ -14,7 +14,8 @@ MOST_VALUES = 64  # of a wide observation, only the slowest to change are looked
 RESTLESS = 0.7  # white noise has a pace of 1
 RARE = 0.03  # the share of steps in which a value changes, if its change is an event
 ALIKE = 0.9  # the correlation of two skills' rewards at which one of them will do
-CENTRED = 0.7  # the mean of an offset, in its standard deviations
+AT_THE_ENDS = 0.65  # a value that is so often at its lowest or highest is no coordinate
+AS_ONE = 0.8  # the correlation of two values' changes, if both lie along one axis
 STEERED = 0.3  # the share of the variance of a value's changes that actions explain
 
 
@@ -55,7 +56,9 @@ class _Values:
         unexplained = (effects - causes @ np.linalg.lstsq(causes, effects)[0]).var(axis=0)
         self._is_steered = np.zeros(len(pace), bool)
         self._is_steered[self._moves] = unexplained < (1 - STEERED) * effects.var(axis=0)
-        self._is_flag = ((after == after.min(axis=0)) | (after == after.max(axis=0))).all(axis=0)
+        low, high = after.min(axis=0), after.max(axis=0)
+        self._is_spread = ((after == low) | (after == high)).mean(axis=0) < AT_THE_ENDS
+        self._reaches_zero = (low < self._spread) & (high > -self._spread)
 
     def events(self) -> Iterator[Aim]:
         """Make a value change that seldom does."""
@@ -64,12 +67,12 @@ class _Values:
 
     def approaches(self) -> Iterator[Aim]:
         """Bring an offset to 0, or the agent's own place to another. Both are adjacent values."""
-        is_centred = abs(self._mean) < CENTRED * self._spread
-        for i, j in self._vectors(self._moves & is_centred & ~self._is_flag):
-            yield i + 1, 0, j + 1, 0, 1
-        owns = [(i, j) for i, j in self._vectors(self._is_steered & ~self._is_flag) if j >= 0]
+        for i, j in self._vectors(self._moves & self._is_spread):
+            if self._reaches_zero[i] and (j < 0 or self._reaches_zero[j]):
+                yield i + 1, 0, j + 1, 0, 1
+        owns = [(i, j) for i, j in self._vectors(self._is_steered & self._is_spread) if j >= 0]
         for i, j in owns[:1]:
-            is_place = (self._is_like(i) | self._is_like(j)) & ~self._is_steered & ~self._is_flag
+            is_place = (self._is_like(i) | self._is_like(j)) & ~self._is_steered & self._is_spread
             for other, its_next in self._vectors(is_place):
                 if its_next >= 0:
                     yield i + 1, other + 1, j + 1, its_next + 1, 1
@@ -92,9 +95,9 @@ class _Values:
             starts = run[: -1 : 2 - len(run) % 2]
             pairs = [(i, i + 1) for i in starts if not self._move_as_one(i, i + 1)]
             yield from pairs
-            if len(pairs) < len(starts) or len(run) == 1:
+            if 2 * len(pairs) <= len(starts):  # the world seems to be a line
                 yield from ((i, -1) for i in run)
 
     def _move_as_one(self, i: int, j: int) -> bool:
-        one, other = self._changes[:, i], self._changes[:, j]
-        return bool(abs(one @ other) > 0.5 * np.linalg.norm(one) * np.linalg.norm(other))
+        one, other = (each - each.mean() for each in self._changes[:, [i, j]].T)
+        return bool(abs(one @ other) > AS_ONE * np.linalg.norm(one) * np.linalg.norm(other))

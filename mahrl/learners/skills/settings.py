@@ -48,7 +48,7 @@ class HeadSettings(Settings):
         0.5, "For `dqn`: the share of an action's shortfall from the best that its target loses."
     )
     main_task: bool = key(True, "For `dqn`: add a skill that learns from the domain's own reward.")
-    main_gamma: Share = key(0.9, "That skill's discount.")
+    main_gamma: Share = key(0.97, "That skill's discount.")
 
 
 _OWN_KEYS: dict[str, set[str]] = {
@@ -84,7 +84,7 @@ DQN_DEFAULTS: dict[str, Any] = {
     "buffer": 100_000,
     "first_updates": 0,
     "updates_per_frame": 0.0,
-    "root_updates": 10.0,
+    "root_updates": 12.0,
 }
 
 
@@ -248,7 +248,9 @@ class SkillSettings(HeadSettings, TD3Settings, SACSettings, BatchSettings):
         if self.learner != "dqn":
             return self.build(spec.skill_width, spec.action_size)
         heads = len(spec.skills) + len(self.more_options(spec)) - len(self.scripts)
-        return self.build(spec.observation_size, (1 + Bins(spec, self.bins).size) * heads)
+        outputs = (1 + Bins(spec, self.bins).size) * heads
+        # Without the norm, values grow without bound where play has not yet been.
+        return Dense((spec.observation_size, *self.hidden, outputs), layer_norm=True)
 
     def priors(self, spec: Spec) -> tuple[float, ...]:
         """The first weights of the features in `Skills.describe`. A useful skill is likelier."""
