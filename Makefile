@@ -12,7 +12,7 @@ test: $(VENV)/installed-dev
 	$(MAKE) --jobs 2 --output-sync lint types pytest
 
 pytest: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

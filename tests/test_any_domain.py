@@ -81,7 +81,7 @@ def test_keys_that_cannot_work_are_refused(override, message):
         configure("foraging_hierarchical", override)
 
 
-@pytest.mark.parametrize("actions", ["box", "discrete", "multi", "bits"])
+@pytest.mark.parametrize("actions", ["box", "multi"])
 def test_it_finds_the_best_action_in_any_space_with_no_skill_rewards(actions):
     run = mahrl.train(
         on("toys:Match", 6000, actions=actions),

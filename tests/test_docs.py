@@ -34,7 +34,8 @@ def blocks(page):
 @pytest.fixture
 def _tiny(monkeypatch):
     def train(config, overrides=(), out=None, real=mahrl.train, **more):
-        return real(config, [*overrides, *TINY], out, **more)
+        is_slow = config == "spread_mappo" and "method.id=random" not in overrides
+        return real(config, [*overrides, *TINY, *["method.envs=8"] * is_slow], out, **more)
 
     def ablate(study, out, overrides=(), real=mahrl.ablate, **more):
         return real(study, out, [*overrides, *TINY], **more | {"shard": "0/13"})

@@ -255,10 +255,9 @@ def test_d4pg_draws_its_return_distribution_along_a_test_episode():
         (
             "sac",
             "unbounded",
-            "an unbounded Box.*here: ccea, mappo, ppo, a2c, a3c, acktr, clone, random$",
+            "an unbounded Box.*here: hierarchical, ccea, mappo, ppo, a2c, a3c, .*clone, random$",
         ),
         ("dqn", "box", "dqn needs discrete actions.*td3"),
-        ("hierarchical", "box", "skill_rewards.*method.skills.rewards"),
     ],
 )
 def test_a_method_that_cannot_take_a_domain_names_those_that_can(method, actions, message):

@@ -135,7 +135,8 @@ def test_a_loaded_team_keeps_to_masks_and_takes_agents_as_they_come():
 
 def test_a_skill_mask_is_obeyed_and_metrics_are_logged():
     domain = {"id": "toys:Crowd", "actions": ["box"] * 3, "skills": True}
-    config = configure(TINY | {"domain": domain, "method": {"id": "hierarchical", "hidden": []}})
+    method = {"id": "hierarchical", "selector": "evolved", "hidden": []}
+    config = configure(TINY | {"domain": domain, "method": method})
     policy, width = config.method.policy(config.spec), config.spec.observation_size
     members = np.zeros((1, 3, width + 1, 2), np.float32)
     members[..., -1, 0] = 1  # always prefers "rise"

@@ -31,7 +31,11 @@ DETERMINISTIC = [
     ("td3", {"connected": {"hold": 2}, "agents": {"big": {"noise": 0}}}, BOXES),
     ("ccea", {"population_per": "type", "normalise_observations": True}, MIXED),
     ("merl", {}, BOXES),
-    ("hierarchical", {"skills": {"shared_by": "type"}}, BOXES | {"skills": True}),
+    (
+        "hierarchical",
+        {"selector": "evolved", "skills": {"shared_by": "type"}},
+        BOXES | {"skills": True},
+    ),
 ]
 
 

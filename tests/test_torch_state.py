@@ -5,8 +5,10 @@ from functools import partial
 
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mahrl
+from mahrl.system.torch_state import default_torch_state
 
 CONFIG = {
     "workers": 0,
@@ -69,3 +71,13 @@ def test_a_callers_torch_state_changes_nothing_and_comes_back(state, digest):
         assert mahrl.evaluate(run.path) == run.summary["test"]
         assert observed() == before
     assert run.summary["digest"] == digest
+
+
+def test_numpys_products_use_one_thread_and_the_callers_number_comes_back():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        with default_torch_state():
+            assert threads() == {1}
+        assert 2 in threads()

@@ -9,11 +9,13 @@ from typing import Any
 def default_torch_state() -> Iterator[None]:
     """Inside, torch works in exact float32 with gradients on. The caller's settings come back."""
     import torch
+    from threadpoolctl import threadpool_limits
 
     with ExitStack() as stack:
         # Torch's last bits depend on its thread count, and the cores belong to the workers.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
+        stack.enter_context(threadpool_limits(1, "blas"))  # and so do numpy's
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         if torch.empty(0).device.type != "cpu":  # only then, since it slows every call
