@@ -70,7 +70,7 @@ def score(task: str, method: str, seed: int, out: Path) -> float | None:
     test = run.summary["test"]
     if task in (*FORAGING, "warehouse"):
         return test["summed_return"]
-    return test["return"] if test["success"] is None else test["success"]
+    return test["return"]
 
 
 def cell(scores: list[float | None]) -> str:

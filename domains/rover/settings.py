@@ -140,7 +140,8 @@ class RoverSettings(BuiltInSettings):
 
         Gradients find the better order of many stages, unless a large team hides each one's part.
         """
-        if self.reward == "all_or_nothing" and self.order == "fixed":
+        is_a_chain = self.reward == "all_or_nothing" and self.order == "fixed"
+        if is_a_chain or len(self.poi_types) == 1:  # one type leaves nothing to compare
             return "evolved"
         is_a_puzzle = self.order == "drawn" or len(self.poi_types) > 4
         return "ppo" if is_a_puzzle and len(self.agent_kinds()) <= 4 else "comparing"
