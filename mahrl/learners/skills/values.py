@@ -294,7 +294,7 @@ class ValueSkillLearners(SkillLearners):
 
 def _rewarded(names: list[str]) -> dict[int, int]:
     """For each skill that was not discovered, its place among all sets' columns of rewards."""
-    places, column = {}, 0
+    places, column = dict[int, int](), 0
     for _, of_set in groupby(enumerate(names), lambda each: each[1].rpartition("/")[0]):
         own = [(i, name) for i, name in of_set if not DISCOVERED.fullmatch(name.rpartition("/")[2])]
         places |= {i: column + n for n, (i, _) in enumerate(own)}
