@@ -83,7 +83,7 @@ class Hierarchical(CoevolutionSettings, Method):
             raise SettingError(
                 "skills.recorded_episodes", f"has no use, as {selector.id.upper()} records them all"
             )
-        if self._all_explore and self.skills.practice_teams and isinstance(selector, Proximal):
+        if self.skills.practice_teams and isinstance(selector, Proximal):
             raise SettingError("skills.practice_teams", "has no use with ppo selectors")
         return self
 

@@ -10,7 +10,12 @@ import numpy as np
 from mahrl.core.arrays import Array, Floats, Ints
 
 
-def potentials(aims: Ints, observations: Floats) -> Floats:
+def progress(aims: Ints, before: Floats, after: Floats) -> Floats:
+    """[aims, rows] What each aim earns in steps between those observations [rows, size]."""
+    return _potentials(aims, after) - _potentials(aims, before)
+
+
+def _potentials(aims: Ints, observations: Floats) -> Floats:
     """[aims, rows] from `aims` [aims, 5] and `observations` [rows, size]."""
     values = np.concatenate([np.zeros((1, len(observations)), np.float32), observations.T])
     first, second = values[aims[:, 0]] - values[aims[:, 1]], values[aims[:, 2]] - values[aims[:, 3]]

@@ -55,9 +55,7 @@ class AgentLearners(CompositeOptimizer):
             dense = sum(frames["skill_rewards"][..., i] * each for i, each in self._dense.items())
             rewards = settings.reward_weight * rewards + dense
         if share := settings.team_reward:
-            side, sizes = self._sides.of_agent, self._sides.sizes
-            means = rewards @ np.eye(len(sizes))[side] / sizes
-            rewards = (1 - share) * rewards + share * means[:, side]
+            rewards = (1 - share) * rewards + share * self.side_means(rewards)
         if settings.reward_mode != "raw":
             rewards = np.sign(rewards) * (
                 np.log1p(abs(rewards)) if settings.reward_mode == "log" else 1
@@ -65,6 +63,12 @@ class AgentLearners(CompositeOptimizer):
         if settings.reward_bonus:
             rewards = rewards + settings.reward_bonus * np.sign(rewards)
         return frames | {"rewards": rewards}
+
+    def side_means(self, values: Array) -> Array:
+        """[frames, agents] For each agent, the mean over its side."""
+        side, sizes = self._sides.of_agent, self._sides.sizes
+        means: Array = (values @ np.eye(len(sizes))[side] / sizes)[:, side]
+        return means
 
     def streams(self, result: Result) -> Table:
         """The segment's columns [groups, steps, streams, ...]. Running statistics take it in."""

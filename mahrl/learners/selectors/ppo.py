@@ -180,8 +180,7 @@ class SelectorPPO(OnPolicyLearners):
         rows = groups.stack(changes, 1) * groups.filled[:, None, :, None]
         counts = np.bincount(groups.of_agent, frames["acted"].sum(axis=0))
         own = groups.by_agent(self._novelty(rows.reshape(len(rows), -1, rows.shape[3]), counts))
-        side, sizes = self._sides.of_agent, self._sides.sizes
-        shared = weight * (own @ np.eye(len(sizes))[side] / sizes)[:, side]
+        shared = weight * self.side_means(own)
         self._mean_bonus = float(shared.mean())
         return groups.stack(shared, self.settings.envs)
 

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from mahrl.core.arrays import Flags, Floats, Ints
-from mahrl.policies.discovered import potentials
+from mahrl.policies.discovered import progress
 
 Aim = tuple[int, int, int, int, int]
 
@@ -29,7 +29,7 @@ def discover(aims: Ints, before: Floats, actions: Floats, after: Floats) -> None
     events, others = list(values.events()), [*values.approaches(), *values.shifts()]
     spare = len(aims) // 4
     candidates = np.array([*aims[:filled].tolist(), *events[:spare], *others], int).reshape(-1, 5)
-    rewards = potentials(candidates, after) - potentials(candidates, before)
+    rewards = progress(candidates, before, after)
     rewards /= np.linalg.norm(rewards, axis=1, keepdims=True) + 1e-30
     alike, kept = rewards @ rewards.T > ALIKE, list(range(filled))
     for number in range(filled, len(candidates)):

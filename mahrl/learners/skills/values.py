@@ -23,7 +23,7 @@ from mahrl.learners.off_policy.model import Model
 from mahrl.learners.skills.discovery import discover
 from mahrl.learners.skills.settings import MAIN_TASK, SkillSettings
 from mahrl.learners.skills.training import SkillLearners
-from mahrl.policies.discovered import potentials
+from mahrl.policies.discovered import progress
 from mahrl.policies.inputs import encoded_actions
 from mahrl.policies.scaling import ObservationScaler, reciprocal
 from mahrl.policies.skills import Skills
@@ -107,12 +107,12 @@ class Discovered:
     def rewards(self, number: int, before: Array, after: Array) -> Array:
         """[slots, rows] from observations [rows, size]."""
         aims = self.aims[number]
-        rises = potentials(aims, after) - potentials(aims, before)
+        rises = progress(aims, before, after)
         return (rises * self.scales[number, :, None]).clip(-REWARD_LIMIT, REWARD_LIMIT)
 
     def extend(self, number: int, before: Array, actions: Array, after: Array) -> None:
         discover(aims := self.aims[number], before, actions, after)
-        rises = potentials(aims, after) - potentials(aims, before)
+        rises = progress(aims, before, after)
         units = np.maximum(
             np.sqrt(np.square(rises).mean(axis=1)), abs(rises).max(axis=1) / REWARD_LIMIT
         )
